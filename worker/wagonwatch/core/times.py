@@ -14,6 +14,8 @@ FOREVER = 2**61
 MAX_AHEAD = DAY
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# A time with no zone is spelled in half the time.
+_PLAIN_EPOCH = _EPOCH.replace(tzinfo=None)
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -26,7 +28,7 @@ def to_datetime(micros: int) -> datetime:
 
 
 def to_iso(micros: int) -> str:
-    return to_datetime(micros).isoformat().replace("+00:00", "Z")
+    return (_PLAIN_EPOCH + _MICROSECOND * int(micros)).isoformat() + "Z"
 
 
 def parse_time(text: str, zone: tzinfo = UTC) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 
 from wagonwatch.core.features.feature import Feature, Label, Language
 from wagonwatch.core.ledger.events import category_key
@@ -67,13 +68,25 @@ class Wording:
         self.features = list(model.fleet.features.values())
         self.labels = [self.label(feature.label) or self._default_label(feature) for feature in self.features]
         self._is_category = [feature.is_category for feature in self.features]
+        self._forms = [
+            (feature.counted, f" {feature.unit}" if feature.unit else "") for feature in self.features
+        ]
         self._known = {category_key(w): w for given in model.card.inputs.values() for w in given.categories}
         self.usual = self.values(model.coding.typical.tolist(), {})
-        self._beside = [
+        self._points = lru_cache(maxsize=1024)(self._spell_points)
+        besides = [
             ""
             if usual is None
             else self.phrases["commonest" if category else "median"].format(self.value(j, usual))
             for j, (usual, category) in enumerate(zip(self.usual, self._is_category, strict=True))
+        ]
+        # What comes before and after a feature's value: when it has none, and when it has one.
+        self._frames = [
+            (
+                named := (label + self.phrases["colon"], beside),
+                ("", f" {label}{beside}") if feature.counted and not feature.unit else named,
+            )
+            for feature, label, beside in zip(self.features, self.labels, besides, strict=True)
         ]
 
     def label(self, label: Label) -> str | None:
@@ -90,9 +103,11 @@ class Wording:
 
     def number(self, value: float) -> str:
         """Three significant digits, but every digit of a whole number."""
-        decimals = min(max(2 - math.floor(math.log10(abs(value))), 0), 12) if value else 0
-        text = f"{value:,.{decimals}f}"
-        text = text.rstrip("0").rstrip(".") if decimals else text
+        if abs(value) >= 100 or not value % 1:
+            text = f"{value:,.0f}"
+        else:
+            decimals = min(2 - math.floor(math.log10(abs(value))), 12)
+            text = f"{value:.{decimals}f}".rstrip("0").rstrip(".") if decimals else f"{value:.0f}"
         return text.translate(_FRENCH_DIGITS) if self._french else text
 
     def percent(self, risk: float) -> str:
@@ -101,22 +116,25 @@ class Wording:
     def value(self, j: int, value: Value) -> str:
         if value is None or isinstance(value, str):
             return value or self.phrases["no data"]
-        feature = self.features[j]
-        text = self.number(round(value, 0 if abs(value) >= 2 else 1) if feature.counted else value)
-        return f"{text} {feature.unit}" if feature.unit else text
+        counted, unit = self._forms[j]
+        if counted:
+            value = round(value) if abs(value) >= 2 else round(value, 1)
+        return self.number(value) + unit
 
     def fact(self, j: int, value: Value) -> str:
         """Such as "312 days since the last intervention (fleet median 95)"."""
-        if self.features[j].counted and not self.features[j].unit and value is not None:
-            return f"{self.value(j, value)} {self.labels[j]}{self._beside[j]}"
-        return f"{self.labels[j]}{self.phrases['colon']}{self.value(j, value)}{self._beside[j]}"
+        before, after = self._frames[j][value is not None]
+        return before + self.value(j, value) + after
 
     def with_points(self, text: str, points: float) -> str:
-        size = round(abs(points), 0 if abs(points) >= 9.95 else 1)
+        return text + self._points(round(points) if abs(points) >= 9.95 else round(points, 1))
+
+    def _spell_points(self, points: float) -> str:
+        size = abs(points)
         amount = f"{size:g}".replace(".", ",") if self._french else f"{size:g}"
         sign = "" if not size else "+" if points > 0 else "-"
         single = size < 2 if self._french else size == 1
-        return f"{text}{self.phrases['colon']}{sign}{amount} point{'' if single else 's'}"
+        return f"{self.phrases['colon']}{sign}{amount} point{'' if single else 's'}"
 
     def _default_label(self, feature: Feature) -> str:
         keys = {k: v.replace("_", " ") for k, v in feature if isinstance(v, str)}

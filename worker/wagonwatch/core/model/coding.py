@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from wagonwatch.core.features.judge import MISSING, OUT_OF_RANGE
 from wagonwatch.core.fleet import Fleet
-from wagonwatch.core.ledger.events import Floats, category_key
+from wagonwatch.core.jit import kernel
+from wagonwatch.core.ledger.events import Floats, Ints, category_key
 from wagonwatch.core.model.card import InputProfile
 
 
@@ -28,31 +29,52 @@ class Coding:
         self._floor = np.where(kinds == "month", np.nan, self.low)
         self._ceiling = np.where(np.isin(kinds, ("month", "age")), np.nan, self.high)
         self._expected = np.array([p.missing_share == 0 for p in profiles])
-        self._categories = {}
-        for j, (name, feature) in enumerate(fleet.features.items()):
-            if feature.is_category and name in inputs:
-                keys = np.array([*map(category_key, profiles[j].categories), np.inf])
-                self._categories[j] = np.sort(keys), np.argsort(keys).astype(float)
         # The sorted keys of each feature's categories, end to end, and where each feature's lie.
-        self.known = np.concatenate([[], *(keys for keys, _ in self._categories.values())])
-        sizes = np.array([len(self._categories.get(j, [[]])[0]) for j in range(len(profiles))])
+        coded = [
+            np.array(
+                [*map(category_key, p.categories), np.inf] if feature.is_category and p is not unused else []
+            )
+            for feature, p in zip(fleet.features.values(), profiles, strict=True)
+        ]
+        self.known, sizes = np.concatenate([np.sort(keys) for keys in coded]), np.array([*map(len, coded)])
         self.known_spans = np.stack([sizes.cumsum() - sizes, sizes.cumsum()], axis=1)
+        self._codes = np.concatenate([np.argsort(keys) for keys in coded]).astype(float)
+        # LightGBM reads a missing value as 0 in a column that was always there in training.
+        self._fills = np.where(self._expected, self.typical, np.nan)
 
     def encode(self, values: Floats) -> Floats:
-        # LightGBM reads a missing value as 0 in a column that was always there in training.
-        filled = np.where(self._expected & np.isnan(values), self.typical, values)
-        for j in self._categories:
-            filled[:, j] = self._codes(j, filled[:, j])
-        return filled.take(self.columns, axis=1)
+        return _encode(
+            self._checked(values), self.columns, self._fills, self.known, self.known_spans, self._codes
+        )
 
     def doubts(self, values: Floats, found: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """Add what is unlike the training rows to the doubts already `found`."""
-        unlike = np.zeros_like(found)
-        unlike[(values < self._floor) | (values > self._ceiling)] = OUT_OF_RANGE
-        unlike[self._expected & np.isnan(values)] = MISSING
-        return np.where(found > 0, found, unlike)
+        outside = (values < self._floor) | (values > self._ceiling)
+        unlike = outside * np.uint8(OUT_OF_RANGE) + (self._expected & np.isnan(values)) * np.uint8(MISSING)
+        return np.where(found, found, unlike)
 
-    def _codes(self, j: int, given: Floats) -> Floats:
-        keys, codes = self._categories[j]
-        at = np.minimum(keys.searchsorted(given), len(keys) - 1)
-        return np.where(keys[at] == given, codes[at], np.nan)
+    def _checked(self, values: Floats) -> Floats:
+        if values.shape[1:] != self.typical.shape:
+            raise ValueError(f"Expected an array of shape (rows, {len(self.typical)}), not {values.shape}.")
+        return (
+            values
+            if values.flags.carray and values.dtype == np.float64
+            else np.array(values, float, order="C")
+        )
+
+
+@kernel()
+def _encode(
+    values: Floats, columns: Ints, fills: Floats, known: Floats, spans: Ints, codes: Floats
+) -> Floats:
+    encoded = np.empty((len(values), len(columns)))
+    for row in range(len(values)):
+        for column, j in enumerate(columns):
+            value, low, high = values[row, j], spans[j, 0], spans[j, 1]
+            if np.isnan(value):
+                value = fills[j]
+            if low < high:
+                at = min(low + np.searchsorted(known[low:high], value), high - 1)
+                value = codes[at] if known[at] == value else np.nan
+            encoded[row, column] = value
+    return encoded
