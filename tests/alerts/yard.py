@@ -115,7 +115,7 @@ class Yard:
     def send(self, stream, **fields):
         decoder = Decoder(self.engine.desk.scoring.encoder, 0, 1, ())
         body = json.dumps({"wagon_id": "W1"} | fields, default=datetime.isoformat).encode()
-        self.engine.process(decoder.encode(decoder.decode(stream, [Record(body)], REAL_NOW)), self.now)
+        self.engine.process(decoder.decode(stream, [Record(body)], REAL_NOW).events, self.now)
         return self.take()
 
     def register(self, at, retired=None, **attributes):

@@ -3,16 +3,18 @@
 import json
 from collections import Counter
 
-import hiredis
 import orjson
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from redis.asyncio import Connection, Redis
 
 from tests.alerts.yard import REAL_NOW, Record, day, linear_model
 from wagonwatch.adapters.state.keys import Keys
+from wagonwatch.adapters.state.packing import pack_quickly
 from wagonwatch.adapters.state.progress import Outbox, Progress
 from wagonwatch.adapters.state.writes import Writes
 from wagonwatch.core.engine import Desk, Engine
+from wagonwatch.core.times import to_micros
 from wagonwatch.stream.decode import Decoder
 from wagonwatch.stream.intake import Intake
 from wagonwatch.stream.shift import Shift
@@ -22,6 +24,8 @@ from wagonwatch_schemas.names import Names
 from wagonwatch_schemas.scores import Score
 
 DESK = Desk(linear_model({"shocks": 0.1, "days_since_last_interv": 0.001}))
+pack_quickly(CLIENT := Redis())
+QUICK = CLIENT.connection_pool.make_connection()
 
 TEXT = st.text(max_size=70) | st.sampled_from(["", " ", "\x00", "\x1f", "{x}", "%s", "é" * 200, "\ud800"])
 NUMBER = (
@@ -90,13 +94,13 @@ def test_every_message_is_applied_held_or_dead_lettered(messages, wall):
         writes = Writes(Keys("test").partition(0))
         delivery = shift.save(writes)
         for command in writes.commands:
-            hiredis.pack_command(tuple(command))
+            assert b"".join(QUICK.pack_command(*command)) == b"".join(Connection().pack_command(*command))
         assert Outbox.load(delivery.outbox.dump()).alerts == delivery.outbox.alerts
         letters += len(delivery.outbox.letters)
         for alert in delivery.outbox.alerts:
             Alert.model_validate_json(alert.body)
         for body in filter(None, delivery.scores):
-            Score.model_validate_json(body)
+            Score.model_validate_json(bytes(body))
     outcomes = Counter()
     for (_, outcome), count in shift.take_counts().items():
         outcomes[outcome] += count
@@ -122,7 +126,11 @@ def test_a_backlog_is_merged_by_time_however_it_is_fetched(events, chance, most)
         stream = chance.randrange(1, 3)
         records = topics[stream][intake.positions[stream] :][: chance.randrange(1, 6)]
         intake.receive(stream, records, intake.positions[stream] + len(records), len(topics[stream]))
-        parcels = intake.take(decoder, REAL_NOW, most)
-        intake.consume(parcels)
-        taken += [(parcel.content.time, parcel.stream) for parcel in parcels]
-    assert taken == sorted((day(at), stream) for stream, at in events)
+        if chance.random() < 0.2:
+            intake.decode_again()
+        if parcels := intake.take(decoder, REAL_NOW, most):
+            intake.consume(parcels)
+            for parcel in (parcels[row] for row in range(len(parcels))):
+                assert parcel.record is topics[parcel.stream][parcel.record.offset]
+                taken.append((parcel.known, parcel.stream))
+    assert taken == sorted((to_micros(day(at)), stream) for stream, at in events)

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import redis
 
+from tests.alerts.yard import REAL_NOW, Record, linear_model
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.adapters.state.client import connect
 from wagonwatch.adapters.state.keys import Keys
@@ -21,6 +22,7 @@ from wagonwatch.adapters.state.registry import Registry
 from wagonwatch.core.engine import Desk, Engine
 from wagonwatch.core.scores import latest_scores
 from wagonwatch.core.times import NEVER
+from wagonwatch.stream.decode import Decoder
 from wagonwatch_schemas.alerts import Alert
 from wagonwatch_schemas.scores import Score
 
@@ -58,7 +60,7 @@ async def reopened(url):
             fresh = latest_scores(desk.scoring, ledger, [engine.rescore(np.arange(len(ledger)), NEVER)])
             yield (
                 await store.load_scores(fresh.wagon_ids),
-                fresh.bodies,
+                list(map(bytes, fresh.bodies)),
                 await store.table(store.keys.open),
                 engine.cases,
             )
@@ -88,3 +90,34 @@ def test_the_state_of_format_1_opens_whole(redis_server):
         wagons, alerts = wagons + len(saved), alerts + len(messages)
     assert wagons == 8
     assert alerts > 0
+
+
+@pytest.mark.parametrize(
+    ("stream", "fields", "identity", "content"),
+    [
+        (0, {}, -6915765542889748044, -6915765542889748044),
+        (1, {"time": "1969-03-01", "distance_km": 3}, 754606727643074169, 754606727643074168),
+        (
+            1,
+            {
+                "time": "2024-03-01T06:00:00Z",
+                "odometer_km": 12.5,
+                "readings": {"Heat": -0.0, "unused": 7, "shocks": None},
+            },
+            5800710316421764038,
+            5800710316421764037,
+        ),
+        (
+            2,
+            {"time": "2024-03-01", "kind": "repair", "component": "brake", "event_id": "7"},
+            -8723805605675760132,
+            6440653436836625123,
+        ),
+    ],
+)
+def test_events_keep_the_numbers_by_which_format_1_remembers_them(stream, fields, identity, content):
+    decoder = Decoder(Desk(linear_model()).scoring.encoder, 0, 1, ())
+    events = decoder.decode(
+        stream, [Record(json.dumps({"wagon_id": "a"} | fields).encode())], REAL_NOW
+    ).events
+    assert events.rows[["identity", "content"]].tolist() == [(identity, content)]

@@ -18,8 +18,9 @@ from wagonwatch.adapters.settings import Settings
 from wagonwatch.adapters.topics import partition_counts
 from wagonwatch.core.errors import UserError
 
+Body = bytes | memoryview
 # Key, value and headers.
-Post = tuple[bytes | None, bytes | None, Sequence[tuple[str, bytes]]]
+Post = tuple[bytes | None, Body | None, Sequence[tuple[str, bytes]]]
 # Checks that a batch may still be sent, and says until when, by the monotonic clock.
 Permit = Callable[[], Awaitable[float]]
 

@@ -1,7 +1,6 @@
 """From a history's tables to the arrays that the core reads."""
 
 import time
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,6 +10,7 @@ from wagonwatch.adapters.progress import notice
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.features.snapshots import Timeline
 from wagonwatch.core.fleet import Fleet
+from wagonwatch.core.ledger.content import seal
 from wagonwatch.core.ledger.events import Encoder, Events, Ints, digest, work_label
 from wagonwatch.core.ledger.layout import Layout
 from wagonwatch.core.ledger.record import LABEL_BYTES
@@ -53,10 +53,8 @@ def encode_history(history: History, fleet: Fleet, layout: Layout | None = None)
             rows["time"] = _micros(table, pl.col("time")).to_numpy()
             rows["recorded"] = _micros(table, pl.col("recorded_at")).to_numpy()
             (_fill_register, _fill_telemetry, _fill_maintenance)[stream](encoder, events, at, history)
-    for start in range(0, len(events), _CHUNK):
-        encoder.seal(events.take(slice(start, start + _CHUNK)))
-    # For rows with fields, `take` is several times faster than indexing.
-    return replace(events, rows=events.rows.take(order), values=events.values.take(order, axis=0)), order
+    seal(events.rows)
+    return events.take(order), order
 
 
 def to_timeline(history: History, fleet: Fleet, layout: Layout | None = None) -> Timeline:
@@ -119,9 +117,7 @@ def _fill_telemetry(encoder: Encoder, events: Events, at: Ints, history: History
     events.rows["odometer"][at] = table["odometer_km"].to_numpy()
     events.rows["trip"][at] = table["distance_km"].to_numpy()
     for name in history.readings:
-        for start in range(0, table.height, _CHUNK):
-            values = table[name][start : start + _CHUNK].to_numpy()
-            encoder.set_readings(events, slice(at[start], at[start] + len(values)), [name], values[:, None])
+        encoder.set_readings(events, at, (name,), table[name].to_numpy(writable=True).reshape(-1, 1))
 
 
 def _fill_maintenance(encoder: Encoder, events: Events, at: Ints, history: History) -> None:

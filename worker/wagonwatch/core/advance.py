@@ -57,6 +57,10 @@ def advance(
         memos = max(memos, guards[j].memo + 1)
     for i in range(len(steps)):
         step = steps[i]
+        if i + 2 < len(steps) and steps[i + 2].slot != steps[i + 1].slot:
+            rec.prefetch_front(records[steps[i + 2].slot])
+        if i + 1 < len(steps) and steps[i + 1].scored and steps[i + 1].slot != step.slot:
+            rec.prefetch_tables(records[steps[i + 1].slot])
         owner = records[step.slot]
         if entry(owner, rec.MEMORY).count < memos:
             owner = records[step.slot] = widen_memory(owner, memos)

@@ -98,13 +98,8 @@ class Engine:
         if news := {key: word for key, word in events.words.items() if key not in ledger.words}:
             ledger.words |= news
             self.output.words |= news
-        wagons = events.rows["wagon"]
-        if len(events.wagon_ids) > len(events):
-            named, wagons = np.unique(wagons, return_inverse=True)
-            slots = ledger.enrol([events.wagon_ids[wagon] for wagon in named.tolist()])
-        else:
-            slots = ledger.enrol(events.wagon_ids)
-        steps = make_steps(slots[wagons], np.arange(len(events)), now)
+        slots = ledger.enrol([events.wagon_ids[wagon] for wagon in events.rows["wagon"].tolist()])
+        steps = make_steps(slots, np.arange(len(events)), now)
         self._run(steps, events)
         return steps["outcome"]
 
@@ -222,8 +217,9 @@ class _Rewind:
 
     def __init__(self, scoring: Scoring, records: Any, steps: Rows, events: Events) -> None:
         self._scoring, self._records, self._steps, self._events = scoring, records, steps, events
-        slots = np.sort(steps["slot"]).astype(np.int64)
-        self._repeated = np.unique(slots[1:][slots[1:] == slots[:-1]]) if len(slots) > 1 else slots[:0]
+        slots = np.sort(steps["slot"])
+        repeated = slots[1:][slots[1:] == slots[:-1]]
+        self._repeated = np.unique(repeated).astype(np.int64) if len(repeated) else repeated
         self.has_repeats = bool(len(self._repeated))
         self._copies = shelf.copy_shelf(records, self._repeated) if self.has_repeats else None
         self._reached: dict[int, int] = {}

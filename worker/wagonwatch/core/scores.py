@@ -5,24 +5,26 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import orjson
 
 from wagonwatch.core.features.judge import ISSUES
 from wagonwatch.core.features.reader import Inputs
+from wagonwatch.core.ledger.events import Ints
 from wagonwatch.core.ledger.ledger import Ledger
+from wagonwatch.core.ledger.record import join_rows
 from wagonwatch.core.model.risk_model import RiskModel, to_risk
 from wagonwatch.core.scoring import Scored, Scoring
-from wagonwatch.core.weave import NUMBER, weave
+from wagonwatch.core.weave import CELL, Template
 from wagonwatch_schemas.scores import SCORE_FORMAT
 
-_OPTIONS = orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
+# The columns from which a score is filled in.
+_ID, _AS_OF, _COUNT, _RISK, _NUMBERS, _WORDS, _CONTRIBUTIONS, _ISSUES = range(8)
 
 
 @dataclass
 class Scores:
     wagon_ids: list[str] = field(default_factory=list)
     risks: list[float] = field(default_factory=list)
-    bodies: list[bytes] = field(default_factory=list)
+    bodies: list[memoryview] = field(default_factory=list)
     retired: list[str] = field(default_factory=list)
 
 
@@ -31,52 +33,46 @@ def latest_scores(scoring: Scoring, ledger: Ledger, batches: list[Scored]) -> Sc
         return Scores()
     inputs, log_odds = _joined(batches)
     slots = inputs.scores["slot"]
-    rows = len(slots) - 1 - np.unique(slots[::-1], return_index=True)[1]
+    # Each wagon's last row.
+    rows = np.array(list(dict(zip(slots.tolist(), range(len(slots)), strict=True)).values()), np.int64)
     gone = inputs.scores["retired"][rows]
     retired, rows = [ledger.wagon_ids[slot] for slot in slots[rows[gone]].tolist()], rows[~gone]
-    wagon_ids, risks = [ledger.wagon_ids[slot] for slot in slots[rows].tolist()], to_risk(log_odds[rows])
-    scores, reported, model = inputs.scores[rows], inputs.reported[rows], scoring.model
-    # The cells of `_template`. The first three, the last and the categories are text.
-    numbers = np.zeros((len(rows), 5 + 2 * reported.shape[1]))
-    numbers[:, 3:-1] = np.column_stack([risks, reported, model.explain(reported, log_odds[rows])])
-    times = scores["as_of"].astype("datetime64[us]")
-    columns = {0: wagon_ids, 1: times.tolist(), 2: scores["serial"].tolist()}
-    chosen, texts = np.full(numbers.shape, NUMBER), list[Any]()
-    for cell, column in columns.items():
-        chosen[:, cell] = len(texts) + np.arange(len(rows))
-        texts += column
-    if categories := [
-        4 + j for j, feature in enumerate(model.fleet.features.values()) if feature.is_category
-    ]:
-        keys, which = np.unique(numbers[:, categories], return_inverse=True)
-        chosen[:, categories], numbers[:, categories] = len(texts) + which, 0
-        texts += map(ledger.words.get, keys.tolist())
-    doubts = scoring.doubts(inputs, rows)
-    doubted = doubts.any(axis=1)
-    chosen[:, -1] = len(texts) + np.where(doubted, doubted.cumsum(), 0)
-    names = model.fleet.feature_names
-    texts += [
-        {},
-        *({names[j]: ISSUES[d] for j, d in enumerate(row) if d} for row in doubts[doubted].tolist()),
-    ]
-    bodies = weave(_template(model), numbers, [orjson.dumps(text, None, _OPTIONS) for text in texts], chosen)
-    return Scores(wagon_ids, risks.tolist(), bodies, retired)
+    scores, reported, log_odds = inputs.scores.take(rows), inputs.reported.take(rows, axis=0), log_odds[rows]
+    wagon_ids, risks = [ledger.wagon_ids[slot] for slot in scores["slot"].tolist()], to_risk(log_odds)
+    template, numeric, categories = _template(scoring.model)
+    doubts, names = scoring.doubts(inputs, rows), scoring.model.fleet.feature_names
+    issues: list[dict[str, str]] = [{}] * len(rows)
+    at, features = doubts.nonzero()
+    for row, j, doubt in zip(at.tolist(), features.tolist(), doubts[at, features].tolist(), strict=True):
+        issues[row] = issues[row] | {names[j]: ISSUES[doubt]}
+    columns: list[Any] = [wagon_ids, scores["as_of"].astype("datetime64[us]"), scores["serial"].copy(), risks]
+    columns += (
+        reported.take(numeric, axis=1).ravel(),
+        list(map(ledger.words.get, reported.take(categories, axis=1).ravel().tolist())),
+        scoring.model.explain(reported, log_odds).ravel(),
+        issues,
+    )
+    return Scores(wagon_ids, risks.tolist(), template.fill(len(rows), columns), retired)
 
 
 @lru_cache(maxsize=4)
-def _template(model: RiskModel) -> list[bytes]:
-    """A score's JSON, cut at each value that differs from wagon to wagon."""
-    cell = orjson.Fragment(b"\0")
-    cells = dict.fromkeys(model.fleet.features, cell)
-    message = {"format": SCORE_FORMAT, "wagon_id": cell, "as_of": cell, "model_id": model.model_id}
-    message |= {"event_count": cell, "risk": cell, "base_log_odds": model.base_log_odds}
-    message |= {"features": cells, "contributions": cells, "data_quality": cell}
-    return orjson.dumps(message).split(b"\0")
+def _template(model: RiskModel) -> tuple[Template, Ints, Ints]:
+    """With the places of the numeric features and of the categories."""
+    cells = dict.fromkeys(model.fleet.features, CELL)
+    message = {"format": SCORE_FORMAT, "wagon_id": CELL, "as_of": CELL, "model_id": model.model_id}
+    message |= {"event_count": CELL, "risk": CELL, "base_log_odds": model.base_log_odds}
+    message |= {"features": cells, "contributions": cells, "data_quality": CELL}
+    is_text = np.array([feature.is_category for feature in model.fleet.features.values()])
+    sources = [_ID, _AS_OF, _COUNT, _RISK, *np.where(is_text, _WORDS, _NUMBERS)]
+    sources += [*[_CONTRIBUTIONS] * len(cells), _ISSUES]
+    return Template(message, sources), np.flatnonzero(~is_text), np.flatnonzero(is_text)
 
 
 def _joined(batches: list[Scored]) -> tuple[Inputs, np.ndarray]:
     if len(batches) == 1:
         return batches[0].inputs, batches[0].log_odds
-    columns = zip(*((*vars(batch.inputs).values(), batch.log_odds) for batch in batches), strict=True)
-    *inputs, log_odds = (np.concatenate(column) for column in columns)
-    return Inputs(*inputs), log_odds
+    scores, *columns = zip(
+        *((*vars(batch.inputs).values(), batch.log_odds) for batch in batches), strict=True
+    )
+    *inputs, log_odds = map(np.concatenate, columns)
+    return Inputs(join_rows(scores), *inputs), log_odds

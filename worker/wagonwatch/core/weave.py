@@ -1,70 +1,85 @@
 """Filling one JSON template for many rows. Building a dictionary for each costs more than explaining it."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import orjson
+from numba.core import cgutils, types
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from wagonwatch.core.jit import kernel
-from wagonwatch.core.ledger.record import Record, address, move_bytes
+from wagonwatch.core.jit import helper, kernel
+from wagonwatch.core.ledger.record import Record, address, cut, move_bytes
 
-NUMBER = -1
-_COMMA, _CLOSE = b",]"
+Ints = NDArray[np.int64]
+
+CELL = orjson.Fragment(b"\0")
+_OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
+_COMMA, _QUOTE, _ESCAPE, _OPEN, _CLOSE = b',"\\{}'
 
 
-def weave(
-    pieces: Sequence[bytes], numbers: NDArray[np.float64], texts: Sequence[bytes], chosen: NDArray[np.int64]
-) -> list[bytes]:
-    """`pieces` with a cell between each two: `texts[chosen[row, cell]]`, or if that is NUMBER, the number."""
-    parts = [*pieces, *texts]
-    sizes = np.fromiter(map(len, parts), np.int64, len(parts))
-    spelled = orjson.dumps(np.ascontiguousarray(numbers).ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
-    woven, ends = _weave(
-        np.frombuffer(b"".join(parts), np.uint8),
-        sizes.cumsum() - sizes,
-        sizes,
-        np.frombuffer(spelled, np.uint8),
-        chosen,
-    )
-    whole = woven.tobytes()
-    return [whole[start:end] for start, end in pairwise([0, *ends.tolist()])]
+class Template:
+    def __init__(self, message: Any, sources: Sequence[int]) -> None:
+        """`sources` has, for each `CELL` in the message, the column that fills it."""
+        pieces = orjson.dumps(message).split(b"\0")
+        self._pieces = np.frombuffer(b"".join(pieces), np.uint8)
+        self._edges = np.cumsum([0, *map(len, pieces)])
+        self._sources = np.array(sources, np.int64)
+
+    def fill(self, count: int, columns: Sequence[NDArray[Any] | list[Any]]) -> list[memoryview]:
+        """A column gives its cells' values row by row: numbers, times, texts or flat dictionaries."""
+        spelled = [orjson.dumps(column, option=_OPTIONS) for column in columns]
+        values, ends = np.frombuffer(bytearray().join(spelled), np.uint8), np.cumsum(list(map(len, spelled)))
+        values[ends - 1] = _COMMA
+        return cut(*_weave(self._pieces, self._edges, self._sources, values, ends, count))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _distance(_typing: Any, _start: Any, _byte: Any, _size: Any) -> Any:
+    """C's memchr, for a byte that is there. A loop would mispredict its end at each number."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        start, byte, size = arguments
+        form = cgutils.ir.FunctionType(start.type, [start.type, cgutils.int32_t, size.type])
+        memchr = cgutils.get_or_insert_function(builder.module, form, "memchr")
+        found = builder.call(memchr, [start, builder.trunc(byte, cgutils.int32_t), size])
+        return builder.sub(builder.ptrtoint(found, size.type), builder.ptrtoint(start, size.type))
+
+    return types.int64(types.voidptr, types.int64, types.int64), generate
+
+
+@helper(_nrt=False)
+def _length(values: Record, start: int) -> int:
+    """Of the value that starts there. A comma follows each."""
+    if values[start] != _QUOTE and values[start] != _OPEN:
+        return _distance(address(values, start), _COMMA, len(values) - start)  # type: ignore[no-any-return]
+    at, quoted, depth = start, False, 0
+    while quoted or depth or values[at] != _COMMA:
+        if values[at] == _QUOTE:
+            quoted = not quoted
+        elif quoted:
+            at += values[at] == _ESCAPE
+        else:
+            depth += int(values[at] == _OPEN) - int(values[at] == _CLOSE)
+        at += 1
+    return at - start
 
 
 @kernel()
-def _weave(
-    parts: Record,
-    starts: NDArray[np.int64],
-    sizes: NDArray[np.int64],
-    spelled: Record,
-    chosen: NDArray[np.int64],
-) -> tuple[Record, NDArray[np.int64]]:
-    rows, cells = chosen.shape
-    size: Any = len(spelled)
-    for row in range(rows):
-        for cell in range(cells):
-            size += sizes[cell] + (0 if chosen[row, cell] == NUMBER else sizes[cells + 1 + chosen[row, cell]])
-        size += sizes[cells]
-    woven, ends = np.empty(size, np.uint8), np.empty(rows, np.int64)
-    at, read = 0, 1
-    for row in range(rows):
-        for cell in range(cells + 1):
-            move_bytes(address(woven, at), address(parts, starts[cell]), sizes[cell])
-            at += sizes[cell]
-            if cell == cells:
-                break
-            end = read
-            while spelled[end] != _COMMA and spelled[end] != _CLOSE:
-                end += 1
-            if chosen[row, cell] == NUMBER:
-                move_bytes(address(woven, at), address(spelled, read), end - read)
-                at += end - read
-            else:
-                part = cells + 1 + chosen[row, cell]
-                move_bytes(address(woven, at), address(parts, starts[part]), sizes[part])
-                at += sizes[part]
-            read = end + 1
-        ends[row] = at
-    return woven[:at], ends
+def _weave(pieces: Record, edges: Ints, sources: Ints, values: Record, ends: Ints, count: int) -> Any:
+    places = np.ones(len(ends), np.int64)
+    for column in range(1, len(ends)):
+        places[column] += ends[column - 1]
+    woven, row_ends, at = np.empty(count * len(pieces) + len(values), np.uint8), np.empty(count, np.int64), 0
+    for row in range(count):
+        for cell in range(len(sources) + 1):
+            move_bytes(address(woven, at), address(pieces, edges[cell]), edges[cell + 1] - edges[cell])
+            at += edges[cell + 1] - edges[cell]
+            if cell < len(sources):
+                start = places[sources[cell]]
+                size = _length(values, start)
+                move_bytes(address(woven, at), address(values, start), size)
+                at, places[sources[cell]] = at + size, start + size + 1
+        row_ends[row] = at
+    return woven, row_ends

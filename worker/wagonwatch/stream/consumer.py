@@ -4,12 +4,15 @@ Agents and tables are left out: they acknowledge events that failed, and count o
 """
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any, NamedTuple
 
 import faust
+import uvloop
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
+from aiokafka.consumer.fetcher import PartitionRecords
 from faust.transport.drivers import aiokafka as driver
 
 from wagonwatch.adapters.broker import Broker
@@ -17,6 +20,7 @@ from wagonwatch.adapters.broker import Broker
 Place = tuple[str, int]
 
 _POLL_MS = 250
+_GATHER_MS, _GATHER_BYTES = 10, 32 << 10
 # With no partition named, aiokafka would return records of them all.
 _NO_PLACE = TopicPartition("", 0)
 _FETCH_RECORDS = 20_000
@@ -61,7 +65,9 @@ class Group:
             logger = driver.logger
 
             def _new_consumer_thread(self) -> Thread:
-                group._thread = Thread(self, loop=self.loop, beacon=self.beacon)
+                group._thread = Thread(
+                    self, loop=self.loop, thread_loop=uvloop.new_event_loop(), beacon=self.beacon
+                )
                 return group._thread  # type: ignore[no-any-return]
 
             async def on_partitions_revoked(self, revoked: Any) -> None:
@@ -74,6 +80,8 @@ class Group:
                 with group._reporting():
                     group._on_assign({place.partition for place in assigned})
 
+        # aiokafka would copy each record into a larger object, for fields that we never read.
+        PartitionRecords._consumer_record = lambda _self, _place, record: record
         app = faust.App(
             self._broker.names.group,
             broker=[f"kafka://{address}" for address in self._broker.settings.brokers],
@@ -127,8 +135,16 @@ class Group:
             metadata_max_age_ms=15_000,
         )
 
+    def _pace(self, busy: bool) -> None:
+        """On a busy stream the broker gathers events for a moment, since a fetch costs as much as twenty."""
+        fetcher = self._thread._consumer._fetcher
+        fetcher._fetch_max_wait_ms, fetcher._fetch_min_bytes = (
+            (_GATHER_MS, _GATHER_BYTES) if busy else (_POLL_MS, 1)
+        )
+
     async def _fetch(self, wanted: Mapping[Place, int], hurry: bool) -> dict[Place, Fetched]:
         consumer, started = self._thread._consumer, self._round
+        asked = time.monotonic()
         positions = self._positions[1] if self._positions[0] == started else {}
         # If this fetch fails half-way, the consumer may be past records that nobody got. So seek again.
         self._positions = (started, {})
@@ -150,6 +166,7 @@ class Group:
             if self._round == started:
                 raise
             return {}
+        self._pace(busy=bool(batches) and time.monotonic() - asked < 2 * _GATHER_MS / 1000)
         fetched = {}
         for place in places if self._round == started else ():
             positions[place] = await consumer.position(place)

@@ -1,7 +1,7 @@
 """From Kafka records to events: each is taken, sent on to its wagon's partition, or refused with a cause."""
 
-from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -9,11 +9,12 @@ import numpy as np
 from pydantic import ValidationError
 
 from wagonwatch.adapters.broker import partition_of
-from wagonwatch.core.ledger.events import Encoder, Events, digest, work_label
+from wagonwatch.core.ledger.content import seal
+from wagonwatch.core.ledger.events import Encoder, digest, work_label
 from wagonwatch.core.ledger.streams import MAINTENANCE, REGISTER, TELEMETRY
 from wagonwatch.core.times import DAY, MAX_AHEAD, NEVER, to_iso, to_micros
+from wagonwatch.stream.parcels import Forward, Parcels, Refusal
 from wagonwatch_schemas.control import CONTROL, MAX_SHELF_DAYS, OperatorAction, Shelve, Tick
-from wagonwatch_schemas.dead_letters import Category
 from wagonwatch_schemas.events import MaintenanceEvent, TelemetryEvent, WagonEvent
 from wagonwatch_schemas.fields import MAX_MESSAGE_BYTES
 
@@ -27,31 +28,8 @@ _PARSERS: tuple[Callable[[bytes], Any], ...] = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Refusal:
-    category: Category
-    cause: str
-
-
-@dataclass(frozen=True, slots=True)
-class Forward:
-    wagon_id: str
-    partition: int
-
-
-@dataclass(slots=True)
-class Parcel:
-    """A record with what it turned out to be: an event, a control message, a `Forward` or a `Refusal`."""
-
-    stream: int
-    record: Any
-    content: Any
-    # Set for an event of this partition.
-    wagon_id: str | None = None
-    time: int = NEVER
-    recorded: int = NEVER
-    known: int = NEVER
-    rank: int = NEVER
+# Events of this partition, each with its record's place.
+Sifted = Iterator[tuple[int, Any]]
 
 
 class Decoder:
@@ -59,79 +37,87 @@ class Decoder:
         self.encoder, self._partition, self._partitions, self._ours = encoder, partition, partitions, ours
         self._owner = lru_cache(maxsize=16_384)(self._find_owner)
 
-    def decode(self, stream: int, records: Sequence[Any], real_now: int) -> list[Parcel]:
+    def decode(self, stream: int, records: Sequence[Any], real_now: int) -> Parcels:
+        parcels = Parcels(self.encoder.empty([""] * len(records), len(records)), records, {})
+        rows = parcels.events.rows
+        rows["wagon"], rows["stream"] = np.arange(len(records)), stream
+        # Control messages yield no event, so any reader will do for them.
+        read = {TELEMETRY: self._telemetry, MAINTENANCE: self._works}.get(stream, self._register)
+        read(parcels, self._sift(stream, parcels, real_now))
+        seal(rows)
+        return parcels
+
+    def _sift(self, stream: int, parcels: Parcels, real_now: int) -> Sifted:
         """Only what bad input can cause is caught: a fault of ours must stop the worker."""
         parse, zone, ours, latest = _PARSERS[stream], self.encoder.zone, self._ours, real_now + MAX_AHEAD
-        parcels = []
-        for record in records:
+        count, wagon_ids, others = len(parcels), parcels.events.wagon_ids, parcels.others
+        times, recorded_ats, identities = [NEVER] * count, [NEVER] * count, [0] * count
+        for i, record in enumerate(parcels.records):
             value = record.value or b""
             if len(value) > MAX_MESSAGE_BYTES:
                 cause = f"It has {len(value):,} bytes; the limit is {MAX_MESSAGE_BYTES:,}."
-                parcels.append(Parcel(stream, record, Refusal("too_large", cause)))
+                others[i] = Refusal("too_large", cause)
                 continue
             try:
                 event = parse(value)
             except ValidationError as error:
-                parcels.append(Parcel(stream, record, Refusal("invalid", _cause(error))))
+                others[i] = Refusal("invalid", _cause(error))
                 continue
             if stream == CONTROLS:
-                parcels.append(self._control(record, event, real_now))
+                others[i], times[i] = self._control(event, real_now)
                 continue
-            time = NEVER if event.time is None else to_micros(event.time, zone)
-            recorded = NEVER if event.recorded_at is None else to_micros(event.recorded_at, zone)
-            known = time if time > recorded else recorded
-            verdict = event.wagon_id if event.wagon_id in ours else self._owner(event.wagon_id)
-            if known > latest:
-                verdict = _from_the_future(known)
+            # A model's attributes cost several times as much to read as its dictionary.
+            given = event.__dict__
+            time = NEVER if given["time"] is None else to_micros(given["time"], zone)
+            recorded = NEVER if given["recorded_at"] is None else to_micros(given["recorded_at"], zone)
+            verdict = given["wagon_id"] if given["wagon_id"] in ours else self._owner(given["wagon_id"])
+            if time > latest or recorded > latest:
+                verdict = _from_the_future(max(time, recorded))
             elif stream == REGISTER:
                 verdict = self._check_attributes(event) or verdict
             if type(verdict) is str:
-                parcels.append(Parcel(stream, record, event, verdict, time, recorded, known))
+                wagon_ids[i], times[i], recorded_ats[i] = verdict, time, recorded
+                if given["event_id"]:
+                    identities[i] = digest(given["event_id"])
+                yield i, given
             else:
-                parcels.append(Parcel(stream, record, verdict))
-        return parcels
+                others[i] = verdict
+        rows = parcels.events.rows
+        rows["time"], rows["recorded"], rows["identity"] = times, recorded_ats, identities
 
-    def encode(self, parcels: Sequence[Parcel]) -> Events:
-        encoder, contents = self.encoder, [parcel.content for parcel in parcels]
-        events = encoder.empty([parcel.wagon_id for parcel in parcels], len(parcels))  # type: ignore[misc]
-        rows = events.rows
-        rows["wagon"], rows["stream"] = np.arange(len(parcels)), [parcel.stream for parcel in parcels]
-        rows["time"], rows["recorded"] = [p.time for p in parcels], [p.recorded for p in parcels]
-        rows["identity"] = [digest(event.event_id) if event.event_id else 0 for event in contents]
-        for stream, fill in (
-            (REGISTER, self._register),
-            (TELEMETRY, self._telemetry),
-            (MAINTENANCE, self._works),
-        ):
-            if len(at := np.flatnonzero(rows["stream"] == stream)):
-                fill(events, at, contents if len(at) == len(parcels) else [contents[i] for i in at.tolist()])
-        return encoder.seal(events)
+    def _register(self, parcels: Parcels, sifted: Sifted) -> None:
+        events = parcels.events
+        for i, given in sifted:
+            events.values[i] = self.encoder.register_values(
+                given["retired"], given["attributes"], events.words
+            )
 
-    def _register(self, events: Events, at: Any, given: list[WagonEvent]) -> None:
-        events.values[at] = [
-            self.encoder.register_values(e.retired, e.attributes, events.words) for e in given
-        ]
-
-    def _telemetry(self, events: Events, at: Any, given: list[TelemetryEvent]) -> None:
-        events.rows["odometer"][at] = _floats([event.odometer_km for event in given])
-        events.rows["trip"][at] = _floats([event.distance_km for event in given])
+    def _telemetry(self, parcels: Parcels, sifted: Sifted) -> None:
+        events, odometers, trips = parcels.events, [math.nan] * len(parcels), [math.nan] * len(parcels)
         # A device sends the same names each time, so a batch has few shapes.
         shapes: dict[tuple[str, ...], tuple[list[int], list[float | None]]] = {}
-        for i, event in zip(at.tolist(), given, strict=True):
-            if readings := event.readings:
+        for i, given in sifted:
+            if given["odometer_km"] is not None:
+                odometers[i] = given["odometer_km"]
+            if given["distance_km"] is not None:
+                trips[i] = given["distance_km"]
+            if readings := given["readings"]:
                 shape = shapes.get(names := tuple(readings)) or shapes.setdefault(names, ([], []))
                 shape[0].append(i)
                 shape[1].extend(readings.values())
+        events.rows["odometer"], events.rows["trip"] = odometers, trips
         for names, (where, values) in shapes.items():
             self.encoder.set_readings(events, np.array(where), names, _floats(values).reshape(len(where), -1))
 
-    def _works(self, events: Events, at: Any, given: list[MaintenanceEvent]) -> None:
-        events.rows["odometer"][at] = _floats([event.odometer_km for event in given])
-        events.rows["cancelled"][at] = [bool(event.cancelled) for event in given]
-        classes = np.array([self.encoder.classify(e.kind, e.component, e.code) for e in given], np.int64)
-        self.encoder.set_works(
-            events, at, classes, [work_label(e.component, e.code, e.event_id) for e in given]
-        )
+    def _works(self, parcels: Parcels, sifted: Sifted) -> None:
+        if not (works := dict(sifted)):
+            return
+        events, at, given = parcels.events, np.array(list(works)), works.values()
+        events.rows["odometer"][at] = _floats([work["odometer_km"] for work in given])
+        events.rows["cancelled"][at] = [bool(work["cancelled"]) for work in given]
+        classes = [self.encoder.classify(work["kind"], work["component"], work["code"]) for work in given]
+        labels = [work_label(work["component"], work["code"], work["event_id"]) for work in given]
+        self.encoder.set_works(events, at, np.array(classes, np.int64), labels)
 
     def _find_owner(self, typed: str) -> str | Forward | Refusal:
         try:
@@ -150,12 +136,13 @@ class Decoder:
             return Refusal("invalid", f"{error}.")
         return None
 
-    def _control(self, record: Any, message: Any, real_now: int) -> Parcel:
+    def _control(self, message: Any, real_now: int) -> tuple[Any, int]:
+        """What it is, and when it counts."""
         known = NEVER
         if isinstance(message, Tick):
             known = to_micros(message.time, self.encoder.zone)
             if known > real_now + MAX_AHEAD:
-                return Parcel(CONTROLS, record, _from_the_future(known))
+                return _from_the_future(known), NEVER
         elif isinstance(message, OperatorAction):
             owner = self._owner(message.wagon_id)
             if not 0 <= to_micros(message.at) <= real_now + MAX_AHEAD:
@@ -168,7 +155,7 @@ class Decoder:
                     "invalid", f"until: an alert can be shelved for {MAX_SHELF_DAYS} days at most."
                 )
             message = message.model_copy(update={"wagon_id": owner}) if isinstance(owner, str) else owner
-        return Parcel(CONTROLS, record, message, known=known)
+        return message, known
 
 
 def _floats(values: list[float | None]) -> Any:

@@ -20,7 +20,7 @@ from wagonwatch.core.features.feature import Language
 from wagonwatch.core.ledger.layout import REMEMBERED
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.stream import metrics
-from wagonwatch.stream.tuning import RightOfWay
+from wagonwatch.stream.turns import Platforms, RightOfWay
 
 log = logging.getLogger("wagonwatch.worker")
 
@@ -50,7 +50,7 @@ class Depot:
         self.name = f"{socket.gethostname()}-{os.getpid()}"
         # Partitions take turns at the daily rescoring, so that live events never wait behind them all.
         self.sweeper: int | None = None
-        self.right_of_way = RightOfWay()
+        self.right_of_way, self.platforms = RightOfWay(), Platforms()
         self._refreshing = asyncio.Lock()
         self._unusable: str | None = None
         self._topic_ids: dict[str, str] = {}

@@ -1,16 +1,17 @@
 """A partition's four input topics, merged into one sequence by event time."""
 
-from bisect import bisect_right
 from collections import deque
-from operator import attrgetter
 from typing import Any
 
-from wagonwatch.core.times import NEVER
-from wagonwatch.stream.decode import STREAMS, Decoder, Parcel
+import numpy as np
+
+from wagonwatch.core.ledger.events import Ints
+from wagonwatch.stream.decode import STREAMS, Decoder
+from wagonwatch.stream.parcels import Parcels, merge
 
 # Beyond this, a topic is not fetched until its queue has shrunk.
 _ENOUGH, _ENOUGH_BYTES = 4000, 4 << 20
-_rank = attrgetter("rank")
+_DECODED_AT_ONCE = 2000
 
 
 class Intake:
@@ -18,8 +19,9 @@ class Intake:
 
     def __init__(self, offsets: list[int], ends: list[int]) -> None:
         self.positions, self.ends = list(offsets), list(ends)
-        self._fetched: list[list[Any]] = [[] for _ in STREAMS]
-        self._queues: list[list[Parcel]] = [[] for _ in STREAMS]
+        self._queues: list[list[Any]] = [[] for _ in STREAMS]
+        # The front of a queue, with its ranks.
+        self._decoded: dict[int, tuple[Parcels, Ints]] = {}
         # The last offset and the size of each fetch that is still in a queue.
         self._loads: list[deque[tuple[int, int]]] = [deque() for _ in STREAMS]
 
@@ -27,8 +29,7 @@ class Intake:
     def offsets(self) -> list[int]:
         """Of the first record of each topic that has not been taken."""
         return [
-            queue[0].record.offset if queue else fetched[0].offset if fetched else position
-            for queue, fetched, position in zip(self._queues, self._fetched, self.positions, strict=True)
+            queue[0].offset if queue else at for queue, at in zip(self._queues, self.positions, strict=True)
         ]
 
     @property
@@ -36,50 +37,60 @@ class Intake:
         return sum(max(end - offset, 0) for end, offset in zip(self.ends, self.offsets, strict=True))
 
     def wants(self, stream: int) -> bool:
-        count, loads = len(self._fetched[stream]) + len(self._queues[stream]), self._loads[stream]
-        return count < _ENOUGH and sum(size for _, size in loads) < _ENOUGH_BYTES
+        queue = self._queues[stream]
+        return not queue or (
+            len(queue) < _ENOUGH and sum(size for _, size in self._loads[stream]) < _ENOUGH_BYTES
+        )
 
     def receive(self, stream: int, records: list[Any], position: int, end: int) -> None:
-        self._fetched[stream] += records
+        self._queues[stream] += records
         if records:
-            size = sum(len(record.value or b"") + len(record.key or b"") for record in records)
+            size = sum([len(record.value or b"") + len(record.key or b"") for record in records])
             self._loads[stream].append((records[-1].offset, size))
         self.positions[stream], self.ends[stream] = position, max(self.ends[stream], end)
 
-    def take(self, decoder: Decoder, real_now: int, most: int) -> list[Parcel]:
+    def take(self, decoder: Decoder, real_now: int, most: int) -> Parcels | None:
         """The next parcels, as far as no topic can still bring an earlier one."""
-        bound = None
+        bounds = []
         for stream, queue in enumerate(self._queues):
-            fetched = self._fetched[stream]
-            if fetched and len(queue) < most:
-                _enqueue(queue, decoder.decode(stream, fetched[:most], real_now))
-                del fetched[:most]
-            if fetched or self.positions[stream] < self.ends[stream]:
-                if not queue:
-                    return []
-                bound = queue[-1].rank if bound is None else min(bound, queue[-1].rank)
-        parcels: list[Parcel] = []
-        for queue in self._queues:
-            parcels += queue[: most if bound is None else min(most, bisect_right(queue, bound, key=_rank))]
-        parcels.sort(key=_rank)
-        return parcels[:most]
+            unfetched = self.positions[stream] < self.ends[stream]
+            if queue:
+                if stream not in self._decoded:
+                    parcels = decoder.decode(stream, queue[:_DECODED_AT_ONCE], real_now)
+                    self._decoded[stream] = parcels, _rank(stream, parcels)
+                ranks = self._decoded[stream][1]
+                if unfetched or len(ranks) < len(queue):
+                    bounds.append(ranks[-1])
+            elif unfetched:
+                return None
+        parts, their_ranks = [], []
+        for parcels, ranks in self._decoded.values():
+            if end := min(most, int(ranks.searchsorted(min(bounds), "right")) if bounds else most):
+                parts.append(parcels.take(slice(end)))
+                their_ranks.append(ranks[:end])
+        return merge(parts, their_ranks).take(slice(most)) if parts else None
 
-    def consume(self, parcels: list[Parcel]) -> None:
+    def consume(self, parcels: Parcels) -> None:
         """These, from the start of the last `take`, have been applied."""
-        streams = [parcel.stream for parcel in parcels]
-        for stream, queue in enumerate(self._queues):
-            del queue[: streams.count(stream)]
-        for loads, offset in zip(self._loads, self.offsets, strict=True):
-            while loads and loads[0][0] < offset:
-                loads.popleft()
+        for stream, count in enumerate(np.bincount(parcels.events.rows["stream"]).tolist()):
+            if count:
+                queue, loads = self._queues[stream], self._loads[stream]
+                while loads and loads[0][0] <= queue[count - 1].offset:
+                    loads.popleft()
+                del queue[:count]
+                decoded, ranks = self._decoded.pop(stream)
+                if count < len(ranks):
+                    self._decoded[stream] = decoded.take(slice(count, None)), ranks[count:]
+
+    def decode_again(self) -> None:
+        """Another model may read what is waiting otherwise."""
+        self._decoded = {}
 
 
-def _enqueue(queue: list[Parcel], parcels: list[Parcel]) -> None:
+def _rank(stream: int, parcels: Parcels) -> Ints:
     """A rank never falls along a topic, so merging keeps each topic's order."""
-    rank = queue[-1].rank if queue else NEVER * len(STREAMS)
-    for parcel in parcels:
-        # A time ahead of the record's own must not hold back what follows it.
-        sent = parcel.record.timestamp * 1000
-        own = (sent if 0 < sent < parcel.known else parcel.known) * len(STREAMS) + parcel.stream
-        parcel.rank = rank = own if own > rank else rank
-    queue += parcels
+    known, sent = parcels.events.rows["known"], np.array([record.timestamp for record in parcels.records])
+    # A time ahead of the record's own must not hold back what follows it.
+    own = np.where((sent > 0) & (sent <= known // 1000), sent * 1000, known)
+    ranks: Ints = np.maximum.accumulate(own * len(STREAMS) + stream)
+    return ranks

@@ -42,12 +42,11 @@ for _stream in _STREAMS:
         EVENTS.labels(_stream, _outcome)
 for _category in get_args(Category):
     DEAD_LETTERS.labels(_category)
-for _stage in _STAGES:
-    STAGES.labels(_stage)
+_TIMERS = {name: STAGES.labels(name) for name in _STAGES}
 
 
 def stage(name: str) -> Any:
-    return STAGES.labels(name).time()
+    return _TIMERS[name].time()
 
 
 def count_events(counts: Mapping[tuple[int, str], int]) -> None:

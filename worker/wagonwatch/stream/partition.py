@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import suppress
+from contextlib import nullcontext
 
 import orjson
 from aiokafka.errors import KafkaError
@@ -21,10 +21,8 @@ from wagonwatch.stream.shift import Delivery, Shift
 from wagonwatch.stream.takeover import take_over
 
 _PULSE_SECONDS = 2
-# How long the emptying of the outbox waits for a next batch to go with.
-_LINGER_SECONDS = 0.05
-# With this much input waiting, throughput matters more than any one alert.
-_BACKLOG = 500
+# A commit costs as much as fifty events. So scores gather for this long, but an alert goes at once.
+_COMMIT_SECONDS = 0.1
 _CENSUS_SECONDS = 30
 _LONGEST_PAUSE = 2
 
@@ -50,8 +48,12 @@ class Partition:
         self.trouble: str | None = "starting"
         self.moved_at = time.monotonic()
         self.wake = asyncio.Event()
-        self._working = asyncio.Lock()
-        self._pulsed_at = self._counted_at = 0.0
+        # Set while it has nothing in hand that a next owner would have to repeat.
+        self._parked = asyncio.Event()
+        self._parked.set()
+        # Whether Redis lacks anything that we hold.
+        self._owed = False
+        self._pulsed_at = self._counted_at = self._committed_at = 0.0
 
     async def run(self) -> None:
         """Until cancelled. On any doubt the memory is dropped, and Redis decides where things stand."""
@@ -76,43 +78,60 @@ class Partition:
             self._drop()
 
     async def settle(self) -> None:
-        """Wait for the batch in hand, and empty its outbox."""
-        async with self._working:
-            if self.shift and self.committed and not self.undelivered.outbox:
-                try:
-                    await self._commit(self.shift, with_pulse=True)
-                except Exception as error:
-                    if not is_passing(error):
-                        raise
+        """With `settled` clear, wait until the work in hand is committed and delivered."""
+        self.wake.set()
+        await self._parked.wait()
 
     async def _serve(self, shift: Shift) -> None:
+        self._parked.clear()
         await self._deliver()
         log.info("Serving.", extra={"partition": self.number, "wagons": len(shift.engine.ledger)})
-        self.trouble, self.moved_at = None, time.monotonic()
-        owed = True
+        self.trouble, self.moved_at, self._owed = None, time.monotonic(), True
         while True:
-            if shift.intake.lag < _BACKLOG:
+            if shift.progress.sweeping:
                 await self.depot.right_of_way.give_way()
-            await self.settled.wait()
-            self.wake.clear()
-            async with self._working:
+            async with self.depot.platforms.taken() if shift.has_backlog else nullcontext():
                 await self._follow_model(shift)
-                worked = shift.step(real_time(), self._may_sweep(shift))
-                pulse_due = time.monotonic() - self._pulsed_at >= _PULSE_SECONDS
-                # The commit after a delivery is what empties the outbox.
-                if worked or owed or pulse_due:
-                    with self.depot.right_of_way.taken(bool(shift.engine.output.messages)):
-                        await self._commit(shift, pulse_due or not worked)
-                        owed = await self._deliver()
-                if pulse_due:
-                    self._pulsed_at = time.monotonic()
-                    owed |= await self.relay.audit()
-            if worked or not shift.intake.lag:
-                self.moved_at = time.monotonic()
-            if not (worked or owed):
-                await self._rest(shift)
-            elif owed and not (shift.intake.lag or shift.progress.sweeping):
-                await self._rest(shift, _LINGER_SECONDS)
+                rest = await self._work(shift) if self.settled.is_set() else None
+            if not self.settled.is_set():
+                await self._park(shift)
+            elif rest:
+                await self._rest(shift, rest)
+
+    async def _work(self, shift: Shift) -> float | None:
+        """One step, and a commit if it is due. Returns how long it may rest unless input comes."""
+        self.wake.clear()
+        worked, now = shift.step(real_time(), self._may_sweep(shift)), time.monotonic()
+        self._owed |= worked
+        if worked or not shift.intake.lag:
+            self.moved_at = now
+        pulse_due, pressing = now - self._pulsed_at >= _PULSE_SECONDS, worked and shift.is_pressing
+        wait = self._committed_at + _COMMIT_SECONDS - now if self._owed else _PULSE_SECONDS
+        if not (pressing or pulse_due or wait <= 0):
+            return None if worked and (shift.intake.lag or shift.model_in_question) else wait
+        if not pressing:
+            await self.depot.right_of_way.give_way()
+        await self._publish(shift, pulse_due or not worked)
+        if pulse_due:
+            self._pulsed_at = time.monotonic()
+            self._owed |= await self.relay.audit()
+        return None
+
+    async def _park(self, shift: Shift) -> None:
+        await self._publish(shift, with_pulse=True)
+        if self._owed:
+            await self._publish(shift, with_pulse=True)
+        self._parked.set()
+        while not self.settled.is_set():
+            await self.settled.wait()
+        self._parked.clear()
+
+    async def _publish(self, shift: Shift, with_pulse: bool) -> None:
+        self._committed_at = time.monotonic()
+        with self.depot.right_of_way.taken(bool(shift.engine.output.messages)):
+            await self._commit(shift, with_pulse)
+            # The commit after a delivery is what empties the outbox.
+            self._owed = await self._deliver()
 
     async def _commit(self, shift: Shift, with_pulse: bool) -> None:
         writes, progress = self.store.writes(), shift.progress
@@ -154,6 +173,7 @@ class Partition:
         if desk is not shift.engine.desk or desk.model.model_id != shift.progress.model_id:
             if desk.scoring.layout != shift.engine.ledger.layout:
                 raise FencedError("a backfill has rebuilt it")
+            await self._publish(shift, with_pulse=False)
             shift.switch(desk)
 
     def _may_sweep(self, shift: Shift) -> bool:
@@ -162,11 +182,12 @@ class Partition:
             depot.sweeper = self.number if shift.progress.sweeping and not shift.engine.quiet else None
         return depot.sweeper == self.number
 
-    async def _rest(self, shift: Shift, longest: float = _PULSE_SECONDS) -> None:
-        seconds = 0.05 if shift.progress.sweeping else longest
-        with suppress(TimeoutError):
-            async with asyncio.timeout(min(seconds, max(shift.next_due - real_time(), 1000) / SECOND)):
-                await self.wake.wait()
+    async def _rest(self, shift: Shift, longest: float) -> None:
+        seconds = min(longest, 0.05) if shift.progress.sweeping else longest
+        seconds = max(min(seconds, (shift.next_due - real_time()) / SECOND), 0.001)
+        alarm = asyncio.get_running_loop().call_later(seconds, self.wake.set)
+        await self.wake.wait()
+        alarm.cancel()
 
     def _pulse(self, shift: Shift) -> Pulse:
         if time.monotonic() - self._counted_at >= _CENSUS_SECONDS:
@@ -176,6 +197,7 @@ class Partition:
 
     def _drop(self) -> None:
         self.shift, self.committed, self.undelivered = None, [], Delivery()
+        self._parked.set()
         if self.depot.sweeper == self.number:
             self.depot.sweeper = None
 

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import aclosing
 from functools import partial
 
 import orjson
 from aiokafka.errors import KafkaError
 
-from wagonwatch.adapters.broker import Broker, Post
+from wagonwatch.adapters.broker import Body, Broker, Post
 from wagonwatch.adapters.state.alert_stream import AlertStream
 from wagonwatch.adapters.state.partition_store import FencedError, PartitionStore
 from wagonwatch.adapters.state.progress import AlertPost, Outbox
@@ -33,7 +34,7 @@ class Relay:
         self.seen_ends = (0, 0)
         self._permit = partial(store.confirm, trust)
 
-    async def deliver(self, outbox: Outbox, scores: list[bytes | None]) -> None:
+    async def deliver(self, outbox: Outbox, scores: Sequence[Body | None]) -> None:
         """Each part is emptied once it is acknowledged, so that another try sends only the rest."""
         parts = (self._alerts(outbox), self._letters(outbox), self._scores(outbox, scores))
         results = await asyncio.gather(*parts, return_exceptions=True)
@@ -102,12 +103,12 @@ class Relay:
         await asyncio.gather(*(self.broker.send(*place, posts) for place, posts in places.items()))
         outbox.letters = []
 
-    async def _scores(self, outbox: Outbox, scores: list[bytes | None]) -> None:
+    async def _scores(self, outbox: Outbox, scores: Sequence[Body | None]) -> None:
         if outbox.scored:
             await self._mend_scores(*await self._send_scores(outbox.scored, scores))
             outbox.scored = []
 
-    async def _send_scores(self, wagon_ids: list[str], scores: list[bytes | None]) -> tuple[int, int]:
+    async def _send_scores(self, wagon_ids: list[str], scores: Sequence[Body | None]) -> tuple[int, int]:
         """Returns the offsets that they took, unless others came between."""
         posts = ((wagon_id.encode(), body, ()) for wagon_id, body in zip(wagon_ids, scores, strict=True))
         end, _ = await self.broker.send(self.broker.names.scores, self.partition, posts)

@@ -1,10 +1,12 @@
 """A partition's state in memory, and one step of work on it. Nothing here waits for I/O."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from wagonwatch.adapters.broker import Body
 from wagonwatch.adapters.state.progress import AlertPost, Letter, Outbox, Progress
 from wagonwatch.adapters.state.writes import Writes
 from wagonwatch.core.engine import Desk, Engine, StaleActionError
@@ -13,9 +15,10 @@ from wagonwatch.core.ledger.streams import APPLIED, REFUSALS, REPEAT, TOO_MANY, 
 from wagonwatch.core.scores import latest_scores
 from wagonwatch.core.times import DAY, FOREVER, HOUR
 from wagonwatch.stream import metrics
-from wagonwatch.stream.decode import Decoder, Forward, Parcel, Refusal
+from wagonwatch.stream.decode import Decoder
 from wagonwatch.stream.intake import Intake
-from wagonwatch.stream.waiting import WaitingRoom
+from wagonwatch.stream.parcels import Forward, Parcel, Parcels, Refusal, merge
+from wagonwatch.stream.waiting import Held, WaitingRoom
 from wagonwatch_schemas.control import ModelChanged, OperatorAction, Tick
 from wagonwatch_schemas.dead_letters import HEADER, DeadLetter
 from wagonwatch_schemas.names import Names
@@ -33,7 +36,7 @@ class Delivery:
 
     outbox: Outbox = field(default_factory=Outbox)
     # For each of `outbox.scored`; None for a wagon that has retired.
-    scores: list[bytes | None] = field(default_factory=list)
+    scores: Sequence[Body | None] = field(default_factory=list)
     # When each event that led to an alert message was written to Kafka, in milliseconds.
     sent_at: list[int] = field(default_factory=list)
 
@@ -57,6 +60,8 @@ class Shift:
         self.feeds: dict[str, list[int]] = {}
         self._saved = engine.saved_wagons
         self._swept = 0
+        # Messages taken since the last `save`.
+        self._unsaved = 0
         self._caught_up_at = list(intake.ends)
         self._delivery = Delivery()
         self._counts: Counter[tuple[int, str]] = Counter()
@@ -70,9 +75,21 @@ class Shift:
         shelved = FOREVER if self.engine.quiet else min(self.engine.shelved.values(), default=FOREVER)
         return min(self.waiting.next_due, shelved)
 
+    @property
+    def has_backlog(self) -> bool:
+        """Whether the next step may make a large batch."""
+        return self.intake.lag >= BATCH // 4 or (self.progress.sweeping and not self._wall)
+
+    @property
+    def is_pressing(self) -> bool:
+        """Whether the work in hand should be committed at once."""
+        return bool(self.engine.output.messages) or self._unsaved >= BATCH or self.progress.sweeping
+
     def switch(self, desk: Desk) -> None:
+        """All scores of the old model must have been saved."""
         self.engine.desk, self.progress.model_id = desk, desk.model.model_id
         self.decoder.encoder = desk.scoring.encoder
+        self.intake.decode_again()
         self.begin_sweep()
 
     def begin_sweep(self) -> None:
@@ -100,6 +117,7 @@ class Shift:
         with metrics.stage("explain"):
             scores = latest_scores(engine.desk.scoring, engine.ledger, output.scored)
         delivery, self._delivery = self._delivery, Delivery()
+        self._unsaved = 0
         delivery.outbox.alerts = [AlertPost(m.wagon_id, m.case.sequence, m.body) for m in output.messages]
         delivery.outbox.scored = scores.wagon_ids + scores.retired
         delivery.scores = [*scores.bodies, *[None] * len(scores.retired)]
@@ -125,24 +143,43 @@ class Shift:
         return real_now if self._wall else self.progress.tick
 
     def _take_input(self, real_now: int) -> bool:
-        due = self.waiting.release(real_now if self._wall else FOREVER - 1, BATCH)
-        events = [self.decoder.decode(held.stream, [held], max(real_now, held.known))[0] for held in due]
-        with metrics.stage("decode"):
-            parcels = self.intake.take(self.decoder, real_now, BATCH)
-        ahead = real_now if self._wall else FOREVER
-        for taken, parcel in enumerate(parcels, 1):
-            if parcel.wagon_id is not None and parcel.known <= ahead:
-                events.append(parcel)
-            elif not self._set_aside(parcel):
-                self._apply(events, real_now)
-                events = []
+        taken = 0
+        if due := self.waiting.release(real_now if self._wall else FOREVER - 1, BATCH):
+            taken = self._work_through(self._reopen(due, real_now), real_now)
+        while taken < BATCH and not (taken and self._must_pause):
+            with metrics.stage("decode"):
+                parcels = self.intake.take(self.decoder, real_now, BATCH)
+            if not parcels:
+                break
+            count = self._work_through(parcels, real_now)
+            self.intake.consume(parcels.take(slice(count)))
+            taken += count
+            if not self.intake.lag:
+                break
+        self._unsaved += taken
+        return bool(taken)
+
+    @property
+    def _must_pause(self) -> bool:
+        return self.model_in_question or (self.progress.sweeping and not self.engine.quiet)
+
+    def _reopen(self, due: list[Held], real_now: int) -> Parcels:
+        now, streams = max(real_now, due[-1].known), sorted({held.stream for held in due})
+        parts = [self.decoder.decode(s, [held for held in due if held.stream == s], now) for s in streams]
+        return merge(parts, [np.array([held.known for held in part.records]) for part in parts])
+
+    def _work_through(self, parcels: Parcels, real_now: int) -> int:
+        """Returns how many it got through: a control message may hold up the rest."""
+        plain, first = parcels.are_events(real_now if self._wall else FOREVER), 0
+        for row in np.flatnonzero(~plain).tolist():
+            if not self._set_aside(parcel := parcels[row]):
+                self._apply(parcels.take(first + np.flatnonzero(plain[first:row])), real_now)
+                first = row + 1
                 self._obey(parcel, real_now)
-                if self.model_in_question or (self.progress.sweeping and not self.engine.quiet):
-                    parcels = parcels[:taken]
-                    break
-        self._apply(events, real_now)
-        self.intake.consume(parcels)
-        return bool(parcels or due)
+                if self._must_pause:
+                    return int(first)
+        self._apply(parcels if plain.all() else parcels.take(first + np.flatnonzero(plain[first:])), real_now)
+        return len(parcels)
 
     def _set_aside(self, parcel: Parcel) -> bool:
         """Deal with anything but a control message."""
@@ -156,7 +193,7 @@ class Shift:
             topic, key = self._names.inputs[parcel.stream], content.wagon_id.encode()
             self._delivery.outbox.letters.append(Letter(topic, content.partition, key, record.value, []))
             self._counts[parcel.stream, "forwarded"] += 1
-        elif parcel.wagon_id is None:
+        elif content is not None:
             return False
         elif not self.waiting.hold(parcel):
             self._refuse(
@@ -164,11 +201,11 @@ class Shift:
             )
         return True
 
-    def _apply(self, parcels: list[Parcel], real_now: int) -> None:
+    def _apply(self, parcels: Parcels, real_now: int) -> None:
         if not parcels:
             return
+        events = parcels.events
         with metrics.stage("score"):
-            events = self.decoder.encode(parcels)
             outcomes = self.engine.process(events, self._now(real_now))
         if self.engine.quiet:
             # The export has these, and so many newer events that the record no longer recalls them.

@@ -7,7 +7,7 @@ import msgpack
 
 from wagonwatch.adapters.state.writes import Writes
 from wagonwatch.core.times import FOREVER, SECOND
-from wagonwatch.stream.decode import Parcel
+from wagonwatch.stream.parcels import Parcel
 
 MAX_BYTES = 32 << 20
 # One device with a wrong clock cannot fill the room.
@@ -50,7 +50,7 @@ class WaitingRoom:
 
     def hold(self, parcel: Parcel) -> bool:
         """False if there is no room."""
-        record, wagon_id = parcel.record, parcel.wagon_id or ""
+        record, wagon_id = parcel.record, parcel.wagon_id
         if self._bytes > MAX_BYTES or self._counts.get(wagon_id, 0) >= MAX_PER_WAGON:
             return False
         held = Held(parcel.known, parcel.stream, record.offset, wagon_id, wagon_id.encode(), record.value)

@@ -96,8 +96,7 @@ class Worker:
         self.health.unsettle()
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds or self.depot.options.session_seconds / 3):
-                for partition in list(self.partitions.values()):
-                    await partition.settle()
+                await asyncio.gather(*(partition.settle() for partition in self.partitions.values()))
 
     def _assign(self, numbers: set[int]) -> None:
         if self._ended.done():
@@ -129,6 +128,7 @@ class Worker:
                 await self._explain(error)
                 continue
             self.health.polled_at = time.monotonic()
+            await self.depot.right_of_way.give_way()
             for (topic, number), batch in fetched.items():
                 partition, intake = serving[number]
                 intake.receive(self._topics.index(topic), *batch)

@@ -12,6 +12,7 @@ from redis.asyncio.retry import Retry
 from redis.backoff import ConstantBackoff
 
 from wagonwatch.adapters.settings import Settings
+from wagonwatch.adapters.state.packing import pack_quickly
 from wagonwatch.core.errors import UserError
 
 # The two clients take the same commands, but redis-py types them apart.
@@ -66,6 +67,7 @@ async def connect(settings: Settings) -> AsyncIterator[Client]:
             "WAGONWATCH_REDIS or --redis must be a URL such as redis://host:6379. "
             "A password with punctuation goes in WAGONWATCH_REDIS_PASSWORD."
         ) from None
+    pack_quickly(client)
     try:
         if (await client.info("cluster")).get("cluster_enabled"):
             await client.aclose()

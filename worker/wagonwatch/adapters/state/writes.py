@@ -40,7 +40,7 @@ class Writes:
     def records(self, ledger: Ledger, touched: list[Ints], new: list[str]) -> None:
         """What changed in the `touched` slots. `new` are those among them that Redis does not hold yet."""
         if touched:
-            slots = np.unique(np.concatenate(touched)).astype(np.int64)
+            slots = np.fromiter(dict.fromkeys(np.concatenate(touched).tolist()), np.int64)
             self.add("HSET", self.keys.records, record_fields(ledger, slots))
             self.add("RPUSH", self.keys.wagons, new)
 
@@ -72,7 +72,9 @@ class Writes:
 
     def scores(self, scores: Scores) -> None:
         self.add_pairs("HSET", self.keys.scores, scores.wagon_ids, scores.bodies)
-        self.add_pairs("ZADD", self.keys.ranking, scores.risks, scores.wagon_ids)
+        # Python takes ten times as long to spell a float.
+        risks = orjson.dumps(scores.risks)[1:-1].split(b",") if scores.risks else []
+        self.add_pairs("ZADD", self.keys.ranking, risks, scores.wagon_ids)
         self._remove(self.keys.scores, self.keys.ranking, scores.retired)
 
     def _remove(self, table: str, order: str, wagon_ids: list[str]) -> None:

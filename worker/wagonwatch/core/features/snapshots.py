@@ -1,7 +1,7 @@
 """Features as they were known at given times, over a whole history."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -92,7 +92,7 @@ def take_snapshots(
         ledger = Ledger(layout)
         ledger.enrol(events.wagon_ids[first:last])
         own = order[starts[first] : starts[last]]
-        group = replace(events, rows=events.rows.take(own), values=events.values.take(own, axis=0))
+        group = events.take(own)
         steps = _interleave(group, first, spans[first:last], moments)
         inputs = read_inputs(ledger.records, rules, terms, steps, group)
         at = slice(count, count := count + len(inputs.scores))

@@ -12,11 +12,12 @@ import xxhash
 from numpy.typing import NDArray
 
 from wagonwatch.core.fleet import Fleet
+from wagonwatch.core.ledger.content import add_readings
 from wagonwatch.core.ledger.layout import AttributeNeed, Layout
 from wagonwatch.core.ledger.record import LABEL_BYTES, Rows
 from wagonwatch.core.ledger.streams import EVENT, MAINTENANCE, RENEWING_KINDS
 from wagonwatch.core.naming import plain_name
-from wagonwatch.core.times import NEVER, to_micros
+from wagonwatch.core.times import to_micros
 from wagonwatch_schemas.events import KINDS
 from wagonwatch_schemas.fields import MAX_MAGNITUDE
 
@@ -33,19 +34,6 @@ def digest(text: str) -> int:
 def category_key(text: str) -> float:
     """A category as a float, the same in every process and for every model."""
     return float(digest(text) >> 11)
-
-
-def _mix(words: NDArray[Any]) -> Ints:
-    """SplitMix64's finaliser."""
-    mixed = words.view(np.uint64)
-    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return (mixed ^ (mixed >> np.uint64(31))).view(np.int64)
-
-
-def _fact(name: int | Ints, values: Floats) -> Ints:
-    """Facts are summed into an event's content, so their order does not matter."""
-    return np.where(np.isnan(values), 0, _mix(_mix(values + 0.0) + name))
 
 
 def work_label(component: str | None, code: str | None, event_id: str | None) -> bytes:
@@ -73,8 +61,14 @@ class Events:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, which: Any) -> "Events":
-        return Events(self.wagon_ids, self.rows[which], self.values[which], self.labels, self.words)
+    def take(self, which: NDArray[Any] | slice) -> "Events":
+        if isinstance(which, slice):
+            rows, values = self.rows[which], self.values[which]
+        else:
+            # For rows with fields, `take` is several times faster than indexing.
+            places = np.flatnonzero(which) if which.dtype == bool else which
+            rows, values = self.rows.take(places), self.values.take(places, axis=0)
+        return Events(self.wagon_ids, rows, values, self.labels, self.words)
 
 
 class Encoder:
@@ -85,6 +79,7 @@ class Encoder:
         self.zone = fleet.fleet.zone
         self.width = max(1 + len(layout.attributes), len(layout.readings))
         self.classify = lru_cache(maxsize=8192)(self._classify)
+        self._readings = lru_cache(maxsize=256)(self._place_readings)
 
     def empty(self, wagon_ids: list[str], count: int) -> Events:
         rows = np.zeros(count, EVENT)
@@ -93,12 +88,9 @@ class Encoder:
             wagon_ids, rows, np.full((count, self.width), np.nan), np.zeros((1, LABEL_BYTES), np.uint8)
         )
 
-    def set_readings(self, events: Events, at: Ints | slice, names: Sequence[str], values: Floats) -> None:
+    def set_readings(self, events: Events, at: Ints, names: tuple[str, ...], values: Floats) -> None:
         """`values` has a column for each name. Readings that no feature uses still tell events apart."""
-        columns, digests = np.array([self._reading(name) for name in names], np.int64).T
-        events.rows["content"][at] += _fact(digests, values).sum(axis=1)
-        for given in np.flatnonzero(columns >= 0):
-            events.values[at, columns[given]] = values[:, given]
+        add_readings(events.rows, events.values, at, self._readings(names), values)
 
     def set_works(
         self, events: Events, at: Ints, classes: Ints, labels: Sequence[bytes] | NDArray[Any]
@@ -108,18 +100,6 @@ class Encoder:
             events.rows[name][at] = classes[:, column]
         events.rows["label"][at] = np.arange(len(labels))
         events.labels = np.array(labels, f"S{LABEL_BYTES}").view(np.uint8).reshape(-1, LABEL_BYTES)
-
-    def seal(self, events: Events) -> Events:
-        """Derive what is left. Before this, `recorded` is NEVER and `identity` 0 where not given."""
-        rows = events.rows
-        rows["recorded"] = np.where(rows["recorded"] == NEVER, rows["time"], rows["recorded"])
-        rows["known"] = np.maximum(rows["time"], rows["recorded"])
-        facts = _fact(1, rows["odometer"]) + _fact(2, rows["trip"]) + _mix(rows["time"] + 0)
-        rows["content"] = _mix(rows["content"] + facts)
-        rows["named"] = rows["identity"] != 0
-        rows["identity"] = np.where(rows["named"], rows["identity"], rows["content"]) + rows["stream"]
-        rows["trip"][~np.isnan(rows["odometer"])] = np.nan
-        return events
 
     def register_values(
         self, retired: bool | None, attributes: Mapping[str, Any], words: dict[float, str]
@@ -159,9 +139,9 @@ class Encoder:
             raise ValueError(f"attributes.{need.name}: {text!r} is not {wanted}")
         return number
 
-    def _reading(self, name: str) -> tuple[int, int]:
-        plain = plain_name(name)
-        return self.layout.reading_columns.get(plain, -1), digest(plain)
+    def _place_readings(self, names: tuple[str, ...]) -> Ints:
+        columns = self.layout.reading_columns
+        return np.array([(columns.get(name, -1), digest(name)) for name in map(plain_name, names)], np.int64)
 
     def _classify(self, kind: str, component: str | None, code: str | None) -> tuple[int, int, int, int, int]:
         filters = sum(

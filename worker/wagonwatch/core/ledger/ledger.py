@@ -1,7 +1,6 @@
 """The records of a set of wagons."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -32,11 +31,12 @@ class Ledger:
 
     def enrol(self, wagon_ids: Sequence[str]) -> Ints:
         """The slots of these wagons, with a blank record for each that is new."""
-        slots = self.slots
-        if new := [wagon_id for wagon_id in wagon_ids if wagon_id not in slots]:
-            new = list(dict.fromkeys(new))
+        slots = list(map(self.slots.get, wagon_ids))
+        if None in slots:
+            new = [wagon_id for wagon_id in dict.fromkeys(wagon_ids) if wagon_id not in self.slots]
             self._append(new, self._blank, np.zeros(len(new), np.int64), np.full(len(new), len(self._blank)))
-        return np.fromiter(map(slots.__getitem__, wagon_ids), np.int64, len(wagon_ids))
+            slots = list(map(self.slots.get, wagon_ids))
+        return np.array(slots, np.int64)
 
     def restore(
         self, wagon_ids: Sequence[str], saved: Sequence[bytes], changes: Sequence[bytes] = ()
@@ -67,11 +67,13 @@ class Ledger:
         if (unfit := shelf.apply_changes(self.records, first, _joined(changes), ends)) >= 0:
             raise _damaged(wagon_ids[unfit])
 
-    def take_changes(self, slots: Ints) -> list[tuple[bytes, bool]]:
-        """For each, what to save, and whether that is the whole record or all changes since it last was."""
-        packed, ends, whole = shelf.take_changes(self.records, slots)
-        data, edges = packed.tobytes(), pairwise([0, *ends.tolist()])
-        return list(zip([data[start:end] for start, end in edges], whole.tolist(), strict=True))
+    def take_changes(self, slots: Ints) -> list[tuple[memoryview, bool]]:
+        """For each, what to save, and whether that is the whole record or all changes since it last was.
+
+        A whole record is not a copy, so it must be used before the next step.
+        """
+        changes = zip(slots.tolist(), rec.cut(*shelf.take_changes(self.records, slots)), strict=True)
+        return [(part, False) if part else (self[slot].data, True) for slot, part in changes]
 
     def _append(self, wagon_ids: Sequence[str], packed: Record, starts: Ints, sizes: Ints) -> None:
         self.slots.update(zip(wagon_ids, range(len(self), len(self) + len(wagon_ids)), strict=True))

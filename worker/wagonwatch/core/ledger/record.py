@@ -4,7 +4,8 @@ The same bytes sit in memory and in Redis, so any change to these types needs a 
 Every table always has a free row, so that applying one event never moves the record.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, cast
 
 import numba
@@ -87,6 +88,7 @@ RETIRED, HEARD, ROUTE, FIRST_CELL = range(4)
 
 _HEAD_BYTES = HEAD.itemsize
 _TABLE_BYTES = TABLE.itemsize
+_LINE, _MOST_PREFETCHED = 64, 4096
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -107,6 +109,18 @@ def move_bytes(_typing: Any, _target: Any, _source: Any, _size: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(types.voidptr, types.voidptr, types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch_line(_typing: Any, _place: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        word = cgutils.int32_t
+        form = cgutils.ir.FunctionType(cgutils.ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        prefetch = cgutils.get_or_insert_function(builder.module, form, "llvm.prefetch.p0")
+        builder.call(prefetch, [arguments[0], word(0), word(2), word(1)])  # To read, into L2, as data.
+        return context.get_dummy_value()
+
+    return types.void(types.voidptr), generate
 
 
 @helper()
@@ -133,6 +147,23 @@ def grid(record: Record, table: int) -> Rows:
     first = address(record, place.offset + place.start * place.width)
     found: Rows = numba.carray(first, (np.int64(place.count), place.width // 8), np.float64)
     return found
+
+
+@helper()
+def prefetch_front(record: Record) -> None:
+    for offset in range(0, _HEAD_BYTES + WINDOWS * _TABLE_BYTES + 2 * _LINE, _LINE):
+        _prefetch_line(address(record, offset))
+
+
+@helper()
+def prefetch_tables(record: Record) -> None:
+    """Start to load what a score reads. A large fleet's records are never in the CPU's caches."""
+    for table in range(head(record).tables):
+        place = entry(record, table)
+        end = place.offset + (place.start + place.count) * place.width
+        most = _LINE if SEEN <= table <= SEEN_REGISTER or table == TRAIL else _MOST_PREFETCHED
+        for offset in range(end - min(place.count * place.width, most), end + _LINE, _LINE):
+            _prefetch_line(address(record, offset))
 
 
 @helper()
@@ -208,6 +239,17 @@ def rebuild(record: Record, memos: int) -> Record:
         front += (new.capacity * new.width + 7) // 8 * 8
     head(fresh).moved = 1
     return fresh
+
+
+def cut(packed: Record, ends: NDArray[np.int64]) -> list[memoryview]:
+    """What a kernel has laid end to end, with no copy."""
+    view = packed.data
+    return [view[start:end] for start, end in pairwise([0, *ends.tolist()])]
+
+
+def join_rows(parts: Sequence[Rows]) -> Rows:
+    """As plain bytes, since NumPy would spend longer comparing the parts' fields than copying them."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
 
 
 def read_head(record: Record) -> Row:

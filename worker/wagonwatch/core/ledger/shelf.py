@@ -81,13 +81,16 @@ def _unsaved(record: Record, table: int) -> tuple[int, int]:
 
 
 @kernel()
-def take_changes(records: Any, slots: Ints) -> tuple[Record, Ints, NDArray[np.bool_]]:
-    """What to save of each record, end to end, with where each ends and whether it is whole.
+def take_changes(records: Any, slots: Ints) -> tuple[Record, Ints]:
+    """What to save of each record, end to end, and where each ends. Nothing means: save it whole.
 
-    If not, it is the head and the directory, then each table's unsaved rows. That stands in for all earlier
-    changes, so a saved record never has more than two parts.
+    The changes are the head and the directory, then each table's unsaved rows. They stand in for all earlier
+    ones, so a saved record never has more than two parts.
     """
-    ends, whole, size = np.empty(len(slots), np.int64), np.empty(len(slots), np.bool_), 0
+    room = at = 0
+    for slot in slots:
+        room += entry(records[slot], rec.SEEN).offset + _MOST_CHANGED
+    packed, ends = np.empty(room, np.uint8), np.empty(len(slots), np.int64)
     for i in range(len(slots)):
         record = records[slots[i]]
         top, changed, changed_in_front = head(record), 0, 0
@@ -95,24 +98,20 @@ def take_changes(records: Any, slots: Ints) -> tuple[Record, Ints, NDArray[np.bo
             changed += _unsaved(record, table)[1]
             if table == rec.MEMORY:
                 changed_in_front = changed
-        whole[i] = top.moved or changed - changed_in_front > _MOST_CHANGED
-        ends[i] = size = size + (len(record) if whole[i] else _FRONT + top.tables * _ENTRY + changed)
-    packed, at = np.empty(size, np.uint8), 0
-    for i in range(len(slots)):
-        record = records[slots[i]]
-        top = head(record)
-        if whole[i]:
+        if top.moved or changed - changed_in_front > _MOST_CHANGED:
             top.moved = 0
             for table in range(top.tables):
                 entry(record, table).dirty = entry(record, table).capacity
-        size = len(record) if whole[i] else _FRONT + top.tables * _ENTRY
-        move_bytes(address(packed, at), address(record, 0), size)
-        at += size
-        for table in range(top.tables):
-            offset, size = _unsaved(record, table)
-            move_bytes(address(packed, at), address(record, offset), size)
+        else:
+            size = _FRONT + top.tables * _ENTRY
+            move_bytes(address(packed, at), address(record, 0), size)
             at += size
-    return packed, ends, whole
+            for table in range(top.tables):
+                offset, size = _unsaved(record, table)
+                move_bytes(address(packed, at), address(record, offset), size)
+                at += size
+        ends[i] = at
+    return packed, ends
 
 
 @kernel()
