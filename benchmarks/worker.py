@@ -9,10 +9,12 @@ import asyncio
 import statistics
 import sys
 import time
+from collections import defaultdict
+from contextlib import AsyncExitStack
 
 import numpy as np
 from kernel import BUILD, peers_environment
-from worker_fleet import LIVE_DAYS, BenchFleet
+from worker_fleet import LIVE_DAYS, BenchFleet, out_of_step
 from worker_rig import PARTITIONS, PEERS, Rig, WagonwatchRig, overhauls, resident_bytes, rig
 
 from wagonwatch.adapters.control import broadcast
@@ -21,7 +23,7 @@ from wagonwatch.core.times import DAY, to_datetime
 from wagonwatch.local.apache_kafka import ApacheKafka
 from wagonwatch_schemas.control import Tick
 
-WAGONS, ROUNDS, PACED_SECONDS = 100_000, 3, 15
+WAGONS, ROUNDS, PACED_SECONDS, PACED_TURNS = 100_000, 5, 15, 4
 # The explainer, the largest batch and the longest wait for one.
 PEER_SETUPS = [("XGBoost", 5000, 1), ("Woodelf", 40_000, 8)]
 PEER_PROMPT = ("XGBoost", 1000, 0.02)
@@ -34,6 +36,10 @@ def spread(rounds: list[dict], key: str = "cpu") -> str:
 
 def median(rounds: list[dict], key: str = "cpu") -> float:
     return statistics.median(measured[key] for measured in rounds)
+
+
+def mean(rounds: list[dict]) -> float:
+    return statistics.mean(measured["cpu"] for measured in rounds)
 
 
 def table(*rows: tuple) -> None:
@@ -49,49 +55,74 @@ def rounds_of(messages: list, size: int) -> list[list]:
     return [messages[i * size : (i + 1) * size] for i in range(ROUNDS + 1)]
 
 
-async def bursts(contender: Rig, days: list[list]) -> list[dict]:
-    """The first warms up, and is the one that is checked."""
-    await contender.burst(days[0])
-    contender.check(days[0])
-    return [await contender.burst(messages) for messages in days[1:]]
+async def bursts(*field: tuple[Rig, list[list]]) -> list[list[dict]]:
+    """Each contender's rounds. The first warms up, and is the one that is checked."""
+    for contender, rounds in field:
+        await contender.burst(rounds[0])
+        contender.check(rounds[0])
+    results = [[] for _ in field]
+    for number in range(1, len(field[0][1])):
+        for measured, (contender, rounds) in zip(results, field, strict=True):
+            measured.append(await contender.burst(rounds[number]))
+    return results
+
+
+async def latencies(field: dict[str, tuple[Rig, list]], rate: float) -> dict[str, np.ndarray]:
+    """Each goes on with its next events, in turns. The first seconds only warm up."""
+    size, delays = int(PACED_SECONDS * rate), defaultdict(list)
+    for contender, messages in field.values():
+        await contender.burst(messages[:1000])
+        await contender.paced(messages[1000 : size // 2], rate)
+    for turn in range(PACED_TURNS):
+        for name, (contender, messages) in field.items():
+            part = messages[size // 2 + turn * size :][:size]
+            kind, part = ("20 at once", part) if turn % 2 else ("one by one", out_of_step(part))
+            delays[f"{name}: alerts {kind}"].extend(await contender.paced(part, rate))
+    return {name: np.array(values) for name, values in delays.items()}
 
 
 async def throughput(fleet: BenchFleet, kafka: ApacheKafka, python: object) -> None:
+    """The contenders take turns, round by round, so that a drift in the machine's speed falls on all alike."""
     days = [fleet.live(WAGONS, day) for day in range(ROUNDS + 1)]
-    # The slow contenders get parts of a day, in order.
-    flat = [message for messages in days for message in messages] + fleet.live(WAGONS, ROUNDS + 1, 3)
-    results, delays = {}, {}
-    async with rig(Rig, fleet, WAGONS, kafka) as plain:
+    flat = [message for messages in days for message in messages]
+    async with AsyncExitStack() as rigs:
+        plain = await rigs.enter_async_context(rig(Rig, fleet, WAGONS, kafka))
         plain.start(sys.executable, PEERS / "plain_faust.py", "worker")
+        # The slow contenders get parts of a day, in order.
         await plain.seed({message[2] for messages in rounds_of(flat, 3000) for message in messages})
-        results["Faust agent, Table, shap"] = await bursts(plain, rounds_of(flat, 3000))
-    async with rig(Rig, fleet, WAGONS, kafka) as peer:
-        later = flat
+        field = {"Faust agent, Table, shap": (plain, rounds_of(flat, 3000))}
         for setup in PEER_SETUPS:
+            peer = await rigs.enter_async_context(rig(Rig, fleet, WAGONS, kafka))
             peer.start(python, PEERS / "tuned_quix.py", *setup)
-            if not peer.sent:
-                await peer.seed()
-            halves, later = rounds_of(later, 40_000), later[(ROUNDS + 1) * 40_000 :]
-            results[f"Quix Streams, {setup[0]}, batches of {setup[1]:,}"] = await bursts(peer, halves)
-            peer.stop()
-        rate = 0.5e6 / min(median(rounds, "wall") for name, rounds in results.items())
-        peer.start(python, PEERS / "tuned_quix.py", *PEER_PROMPT)
-        await peer.burst(later[:5000])
-        delays["Quix Streams, XGBoost, batches of 20 ms"] = await peer.paced(
-            later[5000:][: int(rate * PACED_SECONDS)], rate
-        )
-    async with rig(WagonwatchRig, fleet, WAGONS, kafka) as ours:
+            await peer.seed()
+            field[f"Quix Streams, {setup[0]}, batches of {setup[1]:,}"] = peer, rounds_of(flat, 40_000)
+        ours = await rigs.enter_async_context(rig(WagonwatchRig, fleet, WAGONS, kafka))
         ours.worker()
         await ours.drain()
-        results["Wagonwatch"] = await bursts(ours, days)
-        delays["Wagonwatch"] = await ours.paced(
-            fleet.live(WAGONS, ROUNDS + 1, 2)[: int(rate * PACED_SECONDS)], rate
-        )
+        field["Wagonwatch"] = ours, days
+        results = dict(zip(field, await bursts(*field.values()), strict=True))
+        rate = 0.5e6 / min(median(rounds, "wall") for name, rounds in results.items() if name != "Wagonwatch")
+
+        for contender, _ in list(field.values())[:-1]:
+            contender.stop()
+        peer.start(python, PEERS / "tuned_quix.py", *PEER_PROMPT)
+        prompt = {
+            "Quix Streams, XGBoost, batches of 20 ms": (peer, flat[(ROUNDS + 1) * 40_000 :]),
+            "Wagonwatch": (ours, fleet.live(WAGONS, ROUNDS + 1, 3)),
+        }
+        delays = await latencies(prompt, rate)
         probes = overhauls(ours.open_alerts()[:200], fleet.cut + (ROUNDS + 4) * DAY)
         delays["Wagonwatch, at 20 events a second"] = await ours.paced(probes, 20)
     best = median(results["Wagonwatch"])
     table(
-        (f"{WAGONS:,} wagons", "CPU µs an event", "of which Redis", "Events a CPU-second", "Wagonwatch is"),
+        (
+            f"{WAGONS:,} wagons",
+            "CPU µs an event",
+            "of which Redis",
+            "Events a CPU-second",
+            "Wagonwatch is",
+            "By the means",
+        ),
         *(
             (
                 name,
@@ -99,6 +130,7 @@ async def throughput(fleet: BenchFleet, kafka: ApacheKafka, python: object) -> N
                 f"{median(rounds, 'redis'):.1f}",
                 f"{1e6 / median(rounds):,.0f}",
                 f"{median(rounds) / best:.1f}x",
+                f"{mean(rounds) / mean(results['Wagonwatch']):.1f}x",
             )
             for name, rounds in results.items()
         ),
@@ -112,16 +144,16 @@ async def throughput(fleet: BenchFleet, kafka: ApacheKafka, python: object) -> N
 async def growth(fleet: BenchFleet, kafka: ApacheKafka) -> None:
     rows, sizes = [], {}
     for wagons, workers in ((25_000, 1), (25_000, 2), (250_000, 1)):
-        # About 100,000 events a round, whatever the fleet.
-        flat = fleet.live(wagons, 0, min(LIVE_DAYS, -(-500_000 // wagons)))
-        size = min(100_000, len(flat) // (ROUNDS + 1))
+        # About 70,000 events a round, whatever the fleet.
+        flat = fleet.live(wagons, 0, min(LIVE_DAYS, -(-600_000 // wagons)))
+        size = min(70_000, len(flat) // (ROUNDS + 1))
         async with rig(WagonwatchRig, fleet, wagons, kafka) as ours:
             children = [ours.worker() for _ in range(workers)]
             while ours.redis.hlen(ours.keys.workers) < workers:
                 await asyncio.sleep(0.1)
             await asyncio.sleep(3 * (workers - 1))
             await ours.drain()
-            rounds = await bursts(ours, rounds_of(flat, size))
+            (rounds,) = await bursts((ours, rounds_of(flat, size)))
             stream = ours.redis.memory_usage(ours.keys.stream, samples=0)
             held = (
                 sum(resident_bytes(c.pid) for c in children),

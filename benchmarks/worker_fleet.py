@@ -38,6 +38,7 @@ from wagonwatch.offline.training import train
 from wagonwatch.offline.training.table import labelled_table
 
 WAGONS, DAYS, LIVE_DAYS = 5000, 600, 20
+_STAGGER = 397
 TABLES = ("wagons", "telemetry", "maintenance")
 
 
@@ -157,3 +158,9 @@ class BenchFleet:
         return History(
             *(getattr(self.history, name).filter(pl.col("wagon_id").is_in(wagon_ids)) for name in TABLES)
         )
+
+
+def out_of_step(messages: list) -> list:
+    """The copies of a wagon report, and so alert, at one instant. This parts them, each in its own order."""
+    places = [i + _STAGGER * int(message[2].rpartition("-")[2]) for i, message in enumerate(messages)]
+    return [messages[i] for i in np.argsort(places, kind="stable")]
