@@ -23,7 +23,7 @@ from wagonwatch.core.times import DAY, to_datetime
 from wagonwatch.local.apache_kafka import ApacheKafka
 from wagonwatch_schemas.control import Tick
 
-WAGONS, ROUNDS, PACED_SECONDS, PACED_TURNS = 100_000, 5, 15, 4
+WAGONS, ROUNDS, PACED_SECONDS, PACED_TURNS = 100_000, 5, 12, 6
 # The explainer, the largest batch and the longest wait for one.
 PEER_SETUPS = [("XGBoost", 5000, 1), ("Woodelf", 40_000, 8)]
 PEER_PROMPT = ("XGBoost", 1000, 0.02)
@@ -68,22 +68,23 @@ async def bursts(*field: tuple[Rig, list[list]]) -> list[list[dict]]:
 
 
 async def latencies(field: dict[str, tuple[Rig, list]], rate: float) -> dict[str, np.ndarray]:
-    """Each goes on with its next events, in turns. The first seconds only warm up."""
+    """Each goes on with its next events, in turns. A first turn only warms up."""
     size, delays = int(PACED_SECONDS * rate), defaultdict(list)
     for contender, messages in field.values():
         await contender.burst(messages[:1000])
-        await contender.paced(messages[1000 : size // 2], rate)
+        await contender.paced(messages[1000:size], rate)
     for turn in range(PACED_TURNS):
         for name, (contender, messages) in field.items():
-            part = messages[size // 2 + turn * size :][:size]
+            part = messages[(turn + 1) * size :][:size]
             kind, part = ("20 at once", part) if turn % 2 else ("one by one", out_of_step(part))
             delays[f"{name}: alerts {kind}"].extend(await contender.paced(part, rate))
     return {name: np.array(values) for name, values in delays.items()}
 
 
 async def throughput(fleet: BenchFleet, kafka: ApacheKafka, python: object) -> None:
-    """The contenders take turns, round by round, so that a drift in the machine's speed falls on all alike."""
-    days = [fleet.live(WAGONS, day) for day in range(ROUNDS + 1)]
+    """The contenders take turns, so that a drift in the machine's speed falls on all alike."""
+    # Each contender's round takes 5 to 15 seconds.
+    days = [fleet.live(WAGONS, 2 * number, 2) for number in range(ROUNDS + 1)]
     flat = [message for messages in days for message in messages]
     async with AsyncExitStack() as rigs:
         plain = await rigs.enter_async_context(rig(Rig, fleet, WAGONS, kafka))
@@ -108,10 +109,10 @@ async def throughput(fleet: BenchFleet, kafka: ApacheKafka, python: object) -> N
         peer.start(python, PEERS / "tuned_quix.py", *PEER_PROMPT)
         prompt = {
             "Quix Streams, XGBoost, batches of 20 ms": (peer, flat[(ROUNDS + 1) * 40_000 :]),
-            "Wagonwatch": (ours, fleet.live(WAGONS, ROUNDS + 1, 3)),
+            "Wagonwatch": (ours, fleet.live(WAGONS, 2 * ROUNDS + 2, 4)),
         }
         delays = await latencies(prompt, rate)
-        probes = overhauls(ours.open_alerts()[:200], fleet.cut + (ROUNDS + 4) * DAY)
+        probes = overhauls(ours.open_alerts()[:200], fleet.cut + (2 * ROUNDS + 6) * DAY)
         delays["Wagonwatch, at 20 events a second"] = await ours.paced(probes, 20)
     best = median(results["Wagonwatch"])
     table(

@@ -53,9 +53,9 @@ async def act(
                 f"Shelve until a time after {to_iso(now)}, and at most {MAX_SHELF_DAYS} days from now."
             )
     await send_action(broker, action)
-    deadline = time.monotonic() + wait
+    deadline, pause = time.monotonic() + wait, 0.002
     while not (done := _in_effect(action, await fleet.case(wagon_id))) and time.monotonic() < deadline:
-        await asyncio.sleep(0.05)
+        await asyncio.sleep(pause := min(1.5 * pause, 0.05))
     return action, done
 
 

@@ -16,4 +16,4 @@ def tune_process() -> None:
     if platform.libc_ver()[0] == "glibc":
         # A batch's buffers would go back to the system and be faulted in again, page by page.
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 256 << 20)

@@ -22,7 +22,7 @@ class Brief(NamedTuple):
 
     @staticmethod
     def dump(message: Message) -> bytes:
-        data, case = orjson.loads(message.body)["data"], message.case
+        data, case = message.data, message.case
         work = data["actions"][0] if data["actions"] else {}
         brief = Brief(
             case.risk, case.status, case.severity, work.get("cost"), work.get("risk"), data["attributes"]
@@ -41,7 +41,7 @@ class Ending(NamedTuple):
 
     @staticmethod
     def dump(message: Message) -> bytes:
-        data, case = orjson.loads(message.body)["data"], message.case
+        data, case = message.data, message.case
         top = next((reason["feature"] for reason in data["reasons"] if reason["contribution"] > 0), None)
         return orjson.dumps(
             tuple(Ending(case.alert_id, case.as_of, data["resolution"], data["finding"], top))

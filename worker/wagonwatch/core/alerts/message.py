@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,12 @@ class Message:
     body: bytes
     # The case as this message leaves it.
     case: Case
+    # The body's `data`, if it is at hand.
+    parsed: Json | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def data(self) -> Json:
+        return self.parsed or orjson.loads(self.body)["data"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +107,7 @@ class Writer:
             "datacontenttype": "application/json",
             "data": orjson.Fragment(encoded),
         }
-        return Message(sight.wagon_id, orjson.dumps(envelope), Case.after(data))
+        return Message(sight.wagon_id, orjson.dumps(envelope), Case.after(data), data)
 
     def assess(
         self, sight: Sight, running: Case | None, words: Mapping[float, str], advise: bool = True
