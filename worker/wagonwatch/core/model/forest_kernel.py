@@ -1,5 +1,6 @@
 """LightGBM's split rules, and the sum of the leaves that a row reaches."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -36,28 +37,25 @@ SPLIT = np.dtype(
 
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0.
 _NO_CATEGORY = -1.0
-_CODES = 2.0**31
+_BELOW_ZERO, _LAST_CODE = math.nextafter(-_ZERO, -1), math.nextafter(2.0**31, 0)
 
 
 @helper(_nrt=False)
 def read_rows(values: Any, columns: Any, rows: Any, start: int, count: int) -> None:
     """Put `count` rows into the lanes of `values`, which has one entry for each column."""
     for index in range(len(columns)):
-        column = columns[index]
-        lanes = floats(values + index)
-        feature, categorical, if_nan, if_zero = (
-            column.feature,
-            column.categorical,
-            column.if_nan,
-            column.if_zero,
-        )
+        lanes, feature = floats(values + index), np.uintp(columns[index].feature)
         values[index] = 0.0
         for lane in range(count):
-            value = rows[start + lane, feature]
-            if categorical:
-                lanes[lane] = value if -1.0 < value < _CODES else _NO_CATEGORY
-            else:
-                lanes[lane] = if_nan if value != value else if_zero if abs(value) <= _ZERO else value
+            lanes[lane] = rows[np.uintp(start + lane), feature]
+    # NaN fails every comparison.
+    for index in range(len(columns)):
+        column, value = columns[index], values[index]
+        if column.categorical:
+            values[index] = where(value > -1.0, where(value <= _LAST_CODE, value, _NO_CATEGORY), _NO_CATEGORY)
+        else:
+            small = where(value <= _BELOW_ZERO, value, where(value <= _ZERO, column.if_zero, column.if_nan))
+            values[index] = where(value > _ZERO, value, small)
 
 
 @helper(_nrt=False, inline="always")

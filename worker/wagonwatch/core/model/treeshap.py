@@ -1,6 +1,7 @@
 """Exact TreeSHAP and log-odds of a LightGBM model."""
 
 import math
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
@@ -14,8 +15,8 @@ from wagonwatch.core.model.treeshap_kernel import explain_rows
 from wagonwatch.core.model.treeshap_plan import plan
 from wagonwatch.core.model.treeshap_rows import as_rows
 
-# Rows × splits in one kernel call: a millisecond or two, which repays a thread and lets Ctrl-C through.
-_CHUNK_WORK = 2_000_000
+# Rows × splits in one kernel call: under a millisecond, so threads end together and Ctrl-C gets through.
+_CHUNK_WORK = 500_000
 
 
 class TreeShap:
@@ -92,17 +93,26 @@ class TreeShap:
         rows = as_rows(X, self._forest)
         out = np.empty((len(rows), rows.shape[1] + 1))
 
-        def explain_chunk(start: int) -> None:
-            chunk = slice(start, start + self._chunk)
-            explain_rows(rows[chunk], _scratch(self._explain_room), out[chunk], *self._plan)
+        starts = iter(range(0, max(len(rows), 1), self._chunk))
 
-        starts = range(0, max(len(rows), 1), self._chunk)
-        if threads == 1 or len(starts) == 1:
+        def explain_chunks() -> None:
+            scratch = _scratch(self._explain_room)
             for start in starts:
-                explain_chunk(start)
-        else:
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(explain_chunk, starts))
+                chunk = slice(start, start + self._chunk)
+                explain_rows(rows[chunk], scratch, out[chunk], *self._plan)
+
+        if (helpers := min(threads - 1, (len(rows) - 1) // self._chunk)) < 1:
+            explain_chunks()
+            return out
+        # This thread works too, and does not wait for the others to start.
+        with ThreadPoolExecutor(helpers) as pool:
+            try:
+                running = [pool.submit(explain_chunks) for _ in range(helpers)]
+                explain_chunks()
+            finally:
+                deque(starts, 0)  # After Ctrl-C, leave them nothing more to do.
+        for helper in running:
+            helper.result()
         return out
 
 
