@@ -37,7 +37,7 @@ def first_actions(simulation: Simulation, quick: bool = False) -> pl.DataFrame:
     files = train(fleet, simulation.fleet_toml, to_timeline(history, fleet), cut, quick)
     engine = Engine(Desk(open_model(files, "the simulated fleet")))
     rows = []
-    for output in replay(engine, encode_history(history, fleet)[0], cut):
+    for output in replay(engine, encode_history(history, fleet), cut):
         for message in map(orjson.loads, (message.body for message in output.messages)):
             if message["type"].endswith(".raised"):
                 actions = message["data"]["actions"]

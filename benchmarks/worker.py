@@ -17,8 +17,8 @@ from kernel import BUILD, peers_environment
 from worker_fleet import LIVE_DAYS, BenchFleet, out_of_step
 from worker_rig import PARTITIONS, PEERS, Rig, WagonwatchRig, overhauls, resident_bytes, rig
 
+from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.control import broadcast
-from wagonwatch.adapters.timeline import real_time
 from wagonwatch.core.times import DAY, to_datetime
 from wagonwatch.local.apache_kafka import ApacheKafka
 from wagonwatch_schemas.control import Tick

@@ -17,6 +17,7 @@ import polars as pl
 from peers.pipeline import Event, Job, new_state, remember
 
 from wagonwatch.adapters.broker import open_broker, partition_of
+from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.history import History
 from wagonwatch.adapters.model_folder import CARD, TREES, open_model, read_files, seal, write_model
 from wagonwatch.adapters.publish import as_json
@@ -25,7 +26,7 @@ from wagonwatch.adapters.state.keys import Keys
 from wagonwatch.adapters.state.partition_store import PartitionStore
 from wagonwatch.adapters.state.progress import Progress
 from wagonwatch.adapters.state.registry import Deployment, Registry
-from wagonwatch.adapters.timeline import real_time, to_timeline
+from wagonwatch.adapters.timeline import to_timeline
 from wagonwatch.core.fleet import parse_fleet
 from wagonwatch.core.history_load import load_history, recent_days
 from wagonwatch.core.ledger.ledger import Ledger

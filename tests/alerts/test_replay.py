@@ -32,7 +32,7 @@ def desk(simulated):
 def few_wagons(desk):
     """Eight wagons' events, flaws included, and the messages that they give one at a time."""
     history = simulate(8, 200, seed=5, late=0.1, repeated=0.05).history
-    events = encode_history(history, desk.model.fleet)[0]
+    events = encode_history(history, desk.model.fleet)
     expected = in_batches(desk, events, range(len(events)))
     assert len(expected) > 10
     return events, expected

@@ -26,7 +26,7 @@ def advised(folder, shares, base_risk=0.05, fleet=FLEET):
     terms = [lambda days, share=share: share * np.greater(days, 50) for share in shares]
     model = additive_model(fleet, base_risk, terms)
     given = history(folder, model, [("A", 0, "repair", {"component": "wagon"})])
-    outputs = replay(Engine(Desk(model)), encode_history(given, model.fleet)[0], day(60), day(60))
+    outputs = replay(Engine(Desk(model)), encode_history(given, model.fleet), day(60), day(60))
     (message,) = (message for output in outputs for message in output.messages)
     actions = orjson.loads(message.body)["data"]["actions"]
     return [("+".join(action["work_orders"]), action["clears"]) for action in actions]

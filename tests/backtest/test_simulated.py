@@ -36,7 +36,7 @@ def test_raises_and_resolutions_are_exactly_those_of_replay(simulated, tmp_path,
         works = given.maintenance
         works = works.with_columns(works[name].dt.truncate("1d") for name in ("time", "recorded_at"))
         given = type(given)(given.wagons, given.telemetry, works)
-    events = encode_history(given, model.fleet)[0]
+    events = encode_history(given, model.fleet)
     start, end, steps = parse_time("2025-08-01"), parse_time("2025-12-30"), ladder(model.card.thresholds)
     monkeypatch.setattr(scores, "_THIN_EVERY", 5000)
     recorded = scores.score_history(model, events, start, end, steps)

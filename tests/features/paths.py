@@ -9,7 +9,7 @@ import polars as pl
 
 from tests.features import oracle
 from wagonwatch.adapters import history
-from wagonwatch.adapters.timeline import encode_history, to_timeline
+from wagonwatch.adapters.timeline import encode_history, known_times, to_timeline
 from wagonwatch.core.advance import TICK
 from wagonwatch.core.features.program import compile_terms
 from wagonwatch.core.features.reader import make_steps, read_inputs
@@ -112,7 +112,7 @@ class Live:
         self.rules = self.fleet.layout.rules(**rules)
         self.terms = compile_terms(self.fleet, self.fleet.layout)
         tables, places = to_history(events)
-        encoded, order = encode_history(tables, self.fleet)
+        encoded, order = encode_history(tables, self.fleet), known_times(tables).argsort(kind="stable")
         self.events = encoded.take(np.argsort(order)[places])
         self.ledger = Ledger(self.fleet.layout)
         self.slots = self.ledger.enrol(self.events.wagon_ids)

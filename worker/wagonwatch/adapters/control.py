@@ -1,8 +1,13 @@
 """Sending on the control topic."""
 
 import asyncio
+from datetime import datetime
 
-from wagonwatch.adapters.broker import Broker, partition_of
+from wagonwatch.adapters.broker import Broker, open_broker, partition_of
+from wagonwatch.adapters.clock import real_time
+from wagonwatch.adapters.settings import Settings
+from wagonwatch.core.errors import UserError
+from wagonwatch.core.times import MAX_AHEAD, parse_time
 from wagonwatch_schemas.control import ModelChanged, OperatorAction, Tick
 
 
@@ -14,3 +19,11 @@ async def broadcast(broker: Broker, message: Tick | ModelChanged) -> None:
 async def send_action(broker: Broker, action: OperatorAction) -> None:
     posts = [(action.wagon_id.encode(), action.model_dump_json().encode(), ())]
     await broker.send(broker.names.control, partition_of(action.wagon_id, broker.partitions), posts)
+
+
+async def send_tick(settings: Settings, time: str) -> None:
+    """A time with no zone goes as it is, since the worker knows the fleet's."""
+    if parse_time(time) > real_time() + MAX_AHEAD:
+        raise UserError(f"{time} is more than a day ahead of the real clock, and a clock never goes back.")
+    async with open_broker(settings) as broker:
+        await broadcast(broker, Tick(time=datetime.fromisoformat(time.strip())))

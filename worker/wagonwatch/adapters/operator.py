@@ -9,9 +9,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from wagonwatch.adapters.broker import Broker
+from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.control import send_action
 from wagonwatch.adapters.state.fleet_view import FleetView
-from wagonwatch.adapters.timeline import real_time
 from wagonwatch.core.alerts.case import Case
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.times import DAY, to_iso, to_micros

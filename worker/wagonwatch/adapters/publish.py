@@ -9,9 +9,10 @@ import orjson
 import polars as pl
 
 from wagonwatch.adapters.broker import Broker, Post, partition_of
+from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.control import broadcast
 from wagonwatch.adapters.history import MAINTENANCE, TELEMETRY, WAGONS, BadRow, History
-from wagonwatch.adapters.timeline import known_times, real_time
+from wagonwatch.adapters.timeline import known_times
 from wagonwatch.core.times import DAY, NEVER, days_between, to_datetime
 from wagonwatch_schemas.control import Tick
 

@@ -1,10 +1,9 @@
 """From a history's tables to the arrays that the core reads."""
 
-import time
-
 import numpy as np
 import polars as pl
 
+from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.history import History
 from wagonwatch.adapters.progress import notice
 from wagonwatch.core.errors import UserError
@@ -21,10 +20,6 @@ from wagonwatch.core.times import MAX_AHEAD, NEVER, to_iso
 _CHUNK = 200_000
 
 
-def real_time() -> int:
-    return time.time_ns() // 1000
-
-
 def known_times(history: History) -> Ints:
     """When each row of the three tables, laid end to end, became known."""
     tables = (history.wagons, history.telemetry, history.maintenance)
@@ -33,16 +28,12 @@ def known_times(history: History) -> Ints:
     ).to_numpy()
 
 
-def encode_history(history: History, fleet: Fleet, layout: Layout | None = None) -> tuple[Events, Ints]:
-    """Every row as an event, in the order in which they became known, repeats included.
-
-    Also gives each event's row number in the three tables laid end to end.
-    """
+def encode_history(history: History, fleet: Fleet, layout: Layout | None = None) -> Events:
+    """Every row as an event, in the order in which they became known, repeats included."""
     encoder = Encoder(fleet, layout or fleet.layout)
     tables = {REGISTER: history.wagons, TELEMETRY: history.telemetry, MAINTENANCE: history.maintenance}
     wagon_ids = pl.concat([table["wagon_id"].unique() for table in tables.values()]).unique().sort()
     events = encoder.empty(wagon_ids.to_list(), sum(table.height for table in tables.values()))
-    order = np.argsort(known_times(history), kind="stable")
     start = 0
     for stream, table in tables.items():
         at = np.arange(start, start := start + table.height)
@@ -54,12 +45,12 @@ def encode_history(history: History, fleet: Fleet, layout: Layout | None = None)
             rows["recorded"] = _micros(table, pl.col("recorded_at")).to_numpy()
             (_fill_register, _fill_telemetry, _fill_maintenance)[stream](encoder, events, at, history)
     seal(events.rows)
-    return events.take(order), order
+    return events.take(np.argsort(known_times(history), kind="stable"))
 
 
 def to_timeline(history: History, fleet: Fleet, layout: Layout | None = None) -> Timeline:
     """The events that count: no repeats, and none from the far future."""
-    events = drop_far_future(encode_history(history, fleet, layout)[0])
+    events = drop_far_future(encode_history(history, fleet, layout))
     if not len(events):
         raise UserError("The data folder holds no events.")
     frame = pl.DataFrame(

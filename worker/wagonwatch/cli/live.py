@@ -46,7 +46,7 @@ def feed(settings: "Settings", data: Path, start: str, days_per_minute: float) -
 @with_settings
 def tick(settings: "Settings", time: str) -> None:
     """Advance an `events` clock for the whole fleet, and rescore it."""
-    from wagonwatch.stream.admin.send import send_tick
+    from wagonwatch.adapters.control import send_tick
 
     run_async(send_tick(settings, time))
     click.echo(f"Sent a tick for {time}.")

@@ -169,11 +169,11 @@ class Engine:
         return self._watched
 
     def _run(self, steps: Rows, events: Events) -> Scored:
-        rewind = _Rewind(self.desk.scoring, self.ledger.records, steps, events)
+        rewind = None if self.quiet else _Rewind(self.desk.scoring, self.ledger.records, steps, events)
         scored = self.desk.scoring.score(self.ledger.records, steps, events)
         self.output.scored.append(scored)
         self.output.touched.append(steps["slot"] if len(events) else scored.inputs.scores["slot"])
-        if not self.quiet:
+        if rewind:
             self._review(scored, steps, events, rewind)
         return scored
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from wagonwatch.adapters.data_folder import open_history
 from wagonwatch.adapters.files.output import replacing
@@ -13,7 +14,7 @@ from wagonwatch.adapters.progress import notice, progress
 from wagonwatch.adapters.timeline import drop_far_future, encode_history
 from wagonwatch.core.engine import Desk, Engine, Output
 from wagonwatch.core.features.feature import Language
-from wagonwatch.core.ledger.events import Events
+from wagonwatch.core.ledger.events import Events, Ints
 from wagonwatch.core.ledger.streams import REFUSALS
 from wagonwatch.core.times import FOREVER, NEVER, days_between, parse_time
 
@@ -38,8 +39,9 @@ def replay(
     done, now, engine.quiet = 0, NEVER, start != NEVER
     for tick in [*ticks, FOREVER] if end is None else ticks:
         due = int(known.searchsorted(tick, "right"))
-        for first in range(done, due, _BATCH):
-            outcomes = engine.process(events.take(slice(first, min(first + _BATCH, due))), now)
+        order = _by_wagon(engine, events, due) if engine.quiet else np.arange(done, due)
+        for first in range(0, len(order), _BATCH):
+            outcomes = engine.process(events.take(order[first : first + _BATCH]), now)
             refused.update(outcomes[np.isin(outcomes, list(REFUSALS))].tolist())
             on_progress(len(outcomes))
             yield engine.take()
@@ -51,13 +53,22 @@ def replay(
         notice(f"{count:,} events would have been dead letters. Of each: {REFUSALS[outcome]}")
 
 
+def _by_wagon(engine: Engine, events: Events, end: int) -> Ints:
+    """With no alerts, only each wagon's own order counts. This one keeps its record in the CPU's caches."""
+    wagons = events.rows["wagon"][:end]
+    # They still get their slots by arrival, which is the order of a tick's alerts.
+    arrivals = pl.Series(wagons).unique(maintain_order=True)
+    engine.ledger.enrol([events.wagon_ids[wagon] for wagon in arrivals])
+    return np.argsort(wagons, kind="stable")
+
+
 def write_replay(
     data: Path, folder: Path, out: Path, start: str | None, end: str | None, language: Language | None
 ) -> int:
     model = load_model(folder)
     zone = model.fleet.fleet.zone
     span = (parse_time(start, zone) if start else NEVER, parse_time(end, zone) if end else None)
-    events, count = drop_far_future(encode_history(open_history(data, model.fleet), model.fleet)[0]), 0
+    events, count = drop_far_future(encode_history(open_history(data, model.fleet), model.fleet)), 0
     with replacing(out) as file, progress("Replaying", len(events)) as advance:
         for output in replay(Engine(Desk(model, language=language)), events, *span, advance):
             file.writelines(message.body + b"\n" for message in output.messages)

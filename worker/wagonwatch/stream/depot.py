@@ -7,13 +7,13 @@ import socket
 from dataclasses import dataclass
 
 from wagonwatch.adapters.broker import Broker, input_ids
+from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.model_folder import ModelFiles
 from wagonwatch.adapters.state.alert_stream import DEFAULT_LENGTH
 from wagonwatch.adapters.state.client import Client
 from wagonwatch.adapters.state.keys import Keys
 from wagonwatch.adapters.state.partition_store import REBUILD
 from wagonwatch.adapters.state.registry import Clock, Deployment, Registry
-from wagonwatch.adapters.timeline import real_time
 from wagonwatch.core.engine import Desk
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.features.feature import Language

@@ -7,11 +7,11 @@ from contextlib import nullcontext
 import orjson
 from aiokafka.errors import KafkaError
 
+from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.state.alert_stream import AlertStream
 from wagonwatch.adapters.state.client import is_outage
 from wagonwatch.adapters.state.partition_store import FencedError, PartitionStore
 from wagonwatch.adapters.state.progress import Pulse
-from wagonwatch.adapters.timeline import real_time
 from wagonwatch.core.times import SECOND
 from wagonwatch.stream import metrics
 from wagonwatch.stream.consumer import Group

@@ -13,11 +13,11 @@ import orjson
 from aiokafka import errors
 
 from wagonwatch.adapters.broker import count_partitions, open_broker
+from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.model_folder import open_model, read_files
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.adapters.state.client import connect, refuse_eviction
 from wagonwatch.adapters.state.overview import forget_dead_workers
-from wagonwatch.adapters.timeline import real_time
 from wagonwatch.adapters.topics import partition_counts
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.warm import warm_up

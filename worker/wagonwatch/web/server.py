@@ -1,5 +1,6 @@
 """Listening, but never on a network without tokens."""
 
+import gc
 import socket
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -22,6 +23,9 @@ class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         if self.started:
+            # Parsed alerts are many small objects, and each collection would walk every module too.
+            gc.freeze()
+            gc.set_threshold(50_000)
             self.announce()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

@@ -8,11 +8,11 @@ from operator import ge
 import orjson
 
 from wagonwatch.adapters.broker import Broker
+from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.state.client import Client
 from wagonwatch.adapters.state.keys import Keys
 from wagonwatch.adapters.state.progress import Progress, Pulse
 from wagonwatch.adapters.state.registry import Deployment
-from wagonwatch.adapters.timeline import real_time
 from wagonwatch.core.feeds import is_feed_outage
 from wagonwatch.core.times import DAY, NEVER, SECOND
 

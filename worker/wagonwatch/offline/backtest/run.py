@@ -102,7 +102,7 @@ def backtest(
     thresholds: Sequence[float] = (),
     costs: Costs | None = None,
 ) -> Backtest:
-    events = drop_far_future(encode_history(history, model.fleet)[0])
+    events = drop_far_future(encode_history(history, model.fleet))
     if not len(events):
         raise UserError("The data folder holds no events.")
     facts, own = Facts.of(model.fleet, events, start, until), model.card.thresholds

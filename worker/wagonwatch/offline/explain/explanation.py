@@ -1,6 +1,7 @@
 """Explained wagons, as arrays, as JSON and as shap's own type."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,9 @@ from wagonwatch.core.times import to_iso
 from wagonwatch.offline.explain.methods import Shares
 
 Json = dict[str, Any]
+
+# Making one takes longer than wording a wagon.
+_wording = lru_cache(maxsize=2)(Wording)
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,7 +57,7 @@ class Explanation:
         """
         import shap
 
-        model, wording = self.model, Wording(self.model)
+        model, wording = self.model, _wording(self.model, None)
         data = self.rows.values.copy()
         coded = np.full(data.shape, np.nan)
         coded[:, model.coding.columns] = model.coding.encode(data)
@@ -69,7 +73,7 @@ class Explanation:
 
     def to_dict(self, row: int = 0, language: Language | None = None) -> Json:
         """One wagon, with `reasons` in the form that alerts have."""
-        wording, shares = Wording(self.model, language), self.shares
+        wording, shares = _wording(self.model, language), self.shares
         values, points = wording.values(self.rows.values[row].tolist(), self.rows.words), self.points[row]
         reasons = [
             {

@@ -5,9 +5,9 @@ from contextlib import aclosing
 import orjson
 
 from wagonwatch.adapters.broker import Broker
+from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.state.partition_store import PartitionStore
 from wagonwatch.adapters.state.registry import Deployment
-from wagonwatch.adapters.timeline import real_time
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.features.snapshots import Timeline
 from wagonwatch.core.times import DAY, NEVER, parse_time, to_iso

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wagonwatch.adapters.broker import input_ids, open_broker
+from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.data_folder import open_timeline
 from wagonwatch.adapters.model_folder import open_model, read_files
 from wagonwatch.adapters.progress import progress
@@ -18,7 +19,6 @@ from wagonwatch.adapters.state.keys import Keys
 from wagonwatch.adapters.state.partition_store import PartitionStore
 from wagonwatch.adapters.state.progress import Progress
 from wagonwatch.adapters.state.registry import Deployment, Registry
-from wagonwatch.adapters.timeline import real_time
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.scoring import Scoring
 from wagonwatch.core.times import parse_time

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from wagonwatch.adapters.broker import open_broker
+from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.control import broadcast
 from wagonwatch.adapters.model_folder import CARD, open_model, read_files
 from wagonwatch.adapters.settings import Settings
@@ -14,7 +15,6 @@ from wagonwatch.adapters.state.client import connect
 from wagonwatch.adapters.state.fleet_view import FleetView
 from wagonwatch.adapters.state.keys import Keys
 from wagonwatch.adapters.state.registry import Deployment, Registry
-from wagonwatch.adapters.timeline import real_time
 from wagonwatch.core.advance import TICK
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.features.reader import make_steps

@@ -1,12 +1,12 @@
-"""Sending a data folder, and ticks."""
+"""Sending a data folder, at once or as time passes."""
 
 import asyncio
-from datetime import datetime
 from pathlib import Path
 
 import polars as pl
 
 from wagonwatch.adapters.broker import Broker, open_broker
+from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.control import broadcast
 from wagonwatch.adapters.files import read_fleet, read_history
 from wagonwatch.adapters.history import History
@@ -16,8 +16,7 @@ from wagonwatch.adapters.settings import Settings
 from wagonwatch.adapters.state.client import connect
 from wagonwatch.adapters.state.keys import Keys
 from wagonwatch.adapters.state.partition_store import PartitionStore
-from wagonwatch.adapters.timeline import known_times, real_time
-from wagonwatch.core.errors import UserError
+from wagonwatch.adapters.timeline import known_times
 from wagonwatch.core.times import DAY, MAX_AHEAD, parse_time, to_datetime
 from wagonwatch_schemas.control import Tick
 
@@ -74,11 +73,3 @@ def _publisher(broker: Broker) -> Publisher:
                 await asyncio.sleep(0.2)
 
     return Publisher(broker, wait_for)
-
-
-async def send_tick(settings: Settings, time: str) -> None:
-    """A time with no zone goes as it is, since the worker knows the fleet's."""
-    if parse_time(time) > real_time() + MAX_AHEAD:
-        raise UserError(f"{time} is more than a day ahead of the real clock, and a clock never goes back.")
-    async with open_broker(settings) as broker:
-        await broadcast(broker, Tick(time=datetime.fromisoformat(time.strip())))
