@@ -176,6 +176,8 @@ async def open_broker(settings: Settings) -> AsyncIterator[Broker]:
             for client in (broker._producer, broker._lookup):
                 clients.push_async_callback(_stop, client)
                 await client.start()
+            # Left to find the topics by itself, it would pause a tenth of a second for each.
+            await broker._lookup._client.set_topics([*broker.names.inputs, *broker.names.outputs])
             yield broker
     except errors.KafkaError as error:
         raise UserError(f"Kafka at {settings.kafka} failed: {error}") from None

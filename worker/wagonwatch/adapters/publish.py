@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from itertools import pairwise, repeat
 
 import numpy as np
 import orjson
@@ -43,16 +44,20 @@ class Publisher:
         known = known_times(history)
         order = np.argsort(known, kind="stable")
         known, starts = known[order], np.cumsum([0, *(table.height for table in tables)])
-        wagon_ids = pl.concat([table["wagon_id"].unique() for table in tables]).unique().to_list()
-        owners = {wagon_id: partition_of(wagon_id, self.broker.partitions) for wagon_id in wagon_ids}
+        wagon_ids = pl.concat([table["wagon_id"] for table in tables])
+        owner = {wagon_id: partition_of(wagon_id, self.broker.partitions) for wagon_id in wagon_ids.unique()}
+        owners = wagon_ids.replace_strict(owner, return_dtype=pl.Int32).to_numpy()
         for chunk, tick in _chunks(known, ticks):
-            rows = order[chunk]
-            places: defaultdict[Place, list[Post]] = defaultdict(list)
+            rows, places = order[chunk], dict[Place, Iterable[Post]]()
             for i, (name, table) in enumerate(zip(_TABLES, tables, strict=True)):
-                part = table[rows[(rows >= starts[i]) & (rows < starts[i + 1])] - starts[i]]
-                topic = getattr(self.broker.names, name)
-                for wagon_id, body in zip(part["wagon_id"].to_list(), as_json(part, name), strict=True):
-                    places[topic, owners[wagon_id]].append((wagon_id.encode(), body, ()))
+                own = rows[(rows >= starts[i]) & (rows < starts[i + 1])]
+                own = own[owners[own].argsort(kind="stable")]
+                part, topic = table[own - starts[i]], getattr(self.broker.names, name)
+                keys, bodies = part["wagon_id"].cast(pl.Binary).to_list(), as_json(part, name)
+                edges = owners[own].searchsorted(np.arange(self.broker.partitions + 1))
+                for number, (first, end) in enumerate(pairwise(edges.tolist())):
+                    if first < end:
+                        places[topic, number] = zip(keys[first:end], bodies[first:end], repeat(()))
             await asyncio.gather(*(self._send(place, posts) for place, posts in places.items()))
             if tick is not None:
                 await broadcast(self.broker, Tick(time=to_datetime(tick)))
@@ -62,7 +67,7 @@ class Publisher:
             bad[getattr(self.broker.names, row.table), 0].append((None, _bad_row(row), ()))
         await asyncio.gather(*(self._send(place, posts) for place, posts in bad.items()))
 
-    async def _send(self, place: Place, posts: list[Post]) -> None:
+    async def _send(self, place: Place, posts: Iterable[Post]) -> None:
         end, size = await self.broker.send(*place, posts)
         if self.broker.embedded:
             unread = self._unread[place]
