@@ -167,9 +167,9 @@ class Broker:
 @asynccontextmanager
 async def open_broker(settings: Settings) -> AsyncIterator[Broker]:
     """Kafka errors that leave the block become a `UserError`."""
-    embedded, partitions = await asyncio.gather(
-        asyncio.to_thread(is_embedded, settings), asyncio.to_thread(count_partitions, settings)
-    )
+    # In turn: kafka-python makes its reply classes on first use, and two threads at once can lose one.
+    embedded = await asyncio.to_thread(is_embedded, settings)
+    partitions = await asyncio.to_thread(count_partitions, settings)
     broker = Broker(settings, embedded, partitions)
     try:
         async with AsyncExitStack() as clients:
