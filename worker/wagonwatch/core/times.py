@@ -14,7 +14,7 @@ FOREVER = 2**61
 MAX_AHEAD = DAY
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# A time with no zone is spelled in half the time.
+# A time with no zone is quicker to spell.
 _PLAIN_EPOCH = _EPOCH.replace(tzinfo=None)
 _MICROSECOND = timedelta(microseconds=1)
 

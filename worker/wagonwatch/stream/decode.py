@@ -66,7 +66,7 @@ class Decoder:
             if stream == CONTROLS:
                 others[i], times[i] = self._control(event, real_now)
                 continue
-            # A model's attributes cost several times as much to read as its dictionary.
+            # A model's attributes are slower to read than its dictionary.
             given = event.__dict__
             time = NEVER if given["time"] is None else to_micros(given["time"], zone)
             recorded = NEVER if given["recorded_at"] is None else to_micros(given["recorded_at"], zone)

@@ -11,7 +11,7 @@ from wagonwatch.stream.parcels import Parcels, merge
 
 # Beyond this, a topic is not fetched until its queue has shrunk.
 _ENOUGH, _ENOUGH_BYTES = 4000, 4 << 20
-_DECODED_AT_ONCE = 2000
+_DECODED_AT_ONCE = 1000
 
 
 class Intake:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import aclosing
 from functools import partial
+from itertools import repeat
 
 import orjson
 from aiokafka.errors import KafkaError
@@ -110,7 +111,7 @@ class Relay:
 
     async def _send_scores(self, wagon_ids: list[str], scores: Sequence[Body | None]) -> tuple[int, int]:
         """Returns the offsets that they took, unless others came between."""
-        posts = ((wagon_id.encode(), body, ()) for wagon_id, body in zip(wagon_ids, scores, strict=True))
+        posts = zip(map(str.encode, wagon_ids), scores, repeat(()))
         end, _ = await self.broker.send(self.broker.names.scores, self.partition, posts)
         return end - len(wagon_ids), end
 

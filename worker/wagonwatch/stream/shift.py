@@ -23,7 +23,7 @@ from wagonwatch_schemas.control import ModelChanged, OperatorAction, Tick
 from wagonwatch_schemas.dead_letters import HEADER, DeadLetter
 from wagonwatch_schemas.names import Names
 
-BATCH = 2000
+BATCH = 3000
 # Small under a wall clock, where live events take turns with the daily rescoring.
 _SWEEP_WALL, _SWEEP_EVENTS = 250, 2000
 # The original may have filled its topic's limit, and the header needs room.

@@ -1,9 +1,11 @@
-"""Packing a commit's megabytes with one copy. redis-py makes four, which cost more than the explanations."""
+"""Packing a commit's megabytes with one copy. redis-py's own way costs more than the explanations."""
 
 from functools import lru_cache
 from typing import Any
 
 from redis.asyncio import Redis
+
+_READY = frozenset((bytes, memoryview))
 
 
 @lru_cache(maxsize=16_384)
@@ -13,14 +15,12 @@ def _announce(size: int) -> bytes:
 
 def _pack_command(connection: Any, name: str | bytes, *arguments: Any) -> list[bytes]:
     encode = connection.encoder.encode
-    values = encode(name).split() + [
-        value.encode()
-        if (kind := type(value)) is str
-        else value
-        if kind in (bytes, memoryview)
-        else encode(value)
-        for value in arguments
-    ]
+    values = encode(name).split()
+    # In a long command, all that follows the key is bytes already.
+    if _READY.issuperset(map(type, arguments[1:])):
+        values += (*map(encode, arguments[:1]), *arguments[1:])
+    else:
+        values += map(encode, arguments)
     parts = [b"\r\n"] * (2 * len(values) + 2)
     parts[0], parts[2::2] = b"*%d" % len(values), values
     parts[1:-1:2] = map(_announce, map(len, values))

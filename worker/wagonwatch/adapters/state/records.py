@@ -16,13 +16,12 @@ WHOLE, CHANGES = "w:", "c:"
 
 def record_fields(ledger: Ledger, slots: Ints) -> list[Any]:
     """Names and values for HSET."""
+    wagon_ids = [ledger.wagon_ids[slot] for slot in slots.tolist()]
     fields: list[Any] = []
-    for slot, (saved, whole) in zip(slots.tolist(), ledger.take_changes(slots), strict=True):
-        wagon_id = ledger.wagon_ids[slot]
+    for wagon_id, (saved, whole) in zip(wagon_ids, ledger.take_changes(slots), strict=True):
         if whole:
-            fields += (WHOLE + wagon_id, lz4.block.compress(saved), CHANGES + wagon_id, b"")
-        else:
-            fields += (CHANGES + wagon_id, saved)
+            fields += ((WHOLE + wagon_id).encode(), lz4.block.compress(saved, mode="fast", acceleration=3))
+        fields += ((CHANGES + wagon_id).encode(), b"" if whole else saved)
     return fields
 
 

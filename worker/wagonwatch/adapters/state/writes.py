@@ -71,10 +71,11 @@ class Writes:
         self._note(keys.findings, [message for message in resolved if message.case.resolution == "closed"])
 
     def scores(self, scores: Scores) -> None:
-        self.add_pairs("HSET", self.keys.scores, scores.wagon_ids, scores.bodies)
-        # Python takes ten times as long to spell a float.
+        wagon_ids = list(map(str.encode, scores.wagon_ids))
+        self.add_pairs("HSET", self.keys.scores, wagon_ids, scores.bodies)
+        # orjson spells floats faster than Python does.
         risks = orjson.dumps(scores.risks)[1:-1].split(b",") if scores.risks else []
-        self.add_pairs("ZADD", self.keys.ranking, risks, scores.wagon_ids)
+        self.add_pairs("ZADD", self.keys.ranking, risks, wagon_ids)
         self._remove(self.keys.scores, self.keys.ranking, scores.retired)
 
     def _remove(self, table: str, order: str, wagon_ids: list[str]) -> None:

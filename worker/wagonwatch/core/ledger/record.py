@@ -88,6 +88,7 @@ RETIRED, HEARD, ROUTE, FIRST_CELL = range(4)
 
 _HEAD_BYTES = HEAD.itemsize
 _TABLE_BYTES = TABLE.itemsize
+_WINDOW_SLACK = 10
 _LINE, _MOST_PREFETCHED = 64, 4096
 
 
@@ -197,8 +198,21 @@ def remove(record: Record, table: int, row: int, count: int) -> None:
 
 
 @helper()
-def _slack(count: int) -> int:
-    return 2 + min(count // 2, 2 + count // 16)
+def _slack(table: int, count: int) -> int:
+    # A window gains a row a day, and moving its rows up makes the whole record due for saving.
+    least = min(count, _WINDOW_SLACK) if table >= WINDOWS else 0
+    return 2 + max(least, min(count // 2, 2 + count // 16))
+
+
+@helper()
+def move_up(record: Record, table: int) -> None:
+    """Put a table's rows at its start, and blank those that this frees, so that they compress."""
+    place = entry(record, table)
+    if place.start:
+        size, freed = place.count * place.width, place.start * place.width
+        move_bytes(address(record, place.offset), address(record, place.offset + freed), size)
+        numba.carray(address(record, place.offset + size), freed, np.uint8)[:] = 0
+        place.start = place.dirty = 0
 
 
 @helper()
@@ -207,17 +221,15 @@ def tidy(record: Record) -> bool:
     for table in range(SEEN, head(record).tables):
         place = entry(record, table)
         if place.start + place.count == place.capacity:
-            if 2 * place.start < _slack(place.count):
+            if 2 * place.start < _slack(table, place.count):
                 return False
-            used = address(record, place.offset + place.start * place.width)
-            move_bytes(address(record, place.offset), used, place.count * place.width)
-            place.start = place.dirty = 0
+            move_up(record, table)
     return True
 
 
 @helper()
 def _capacity(table: int, count: int) -> int:
-    return count if table < SEEN else count + _slack(count)
+    return count if table < SEEN else count + _slack(table, count)
 
 
 @helper()

@@ -101,6 +101,7 @@ def take_changes(records: Any, slots: Ints) -> tuple[Record, Ints]:
         if top.moved or changed - changed_in_front > _MOST_CHANGED:
             top.moved = 0
             for table in range(top.tables):
+                rec.move_up(record, table)  # It costs nothing now, and puts off the next whole saving.
                 entry(record, table).dirty = entry(record, table).capacity
         else:
             size = _FRONT + top.tables * _ENTRY
