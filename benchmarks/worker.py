@@ -144,31 +144,48 @@ async def throughput(fleet: BenchFleet, kafka: ApacheKafka, python: object) -> N
 
 async def growth(fleet: BenchFleet, kafka: ApacheKafka) -> None:
     rows, sizes = [], {}
-    for wagons, workers in ((25_000, 1), (25_000, 2), (250_000, 1)):
-        # About 70,000 events a round, whatever the fleet.
+    # A backlog of several days lets a small fleet share one explanation among a wagon's events.
+    for wagons, workers, most in (
+        (25_000, 1, 20_000),
+        (25_000, 1, 70_000),
+        (25_000, 2, 70_000),
+        (250_000, 1, 70_000),
+    ):
         flat = fleet.live(wagons, 0, min(LIVE_DAYS, -(-600_000 // wagons)))
-        size = min(70_000, len(flat) // (ROUNDS + 1))
+        size = min(most, len(flat) // (ROUNDS + 1))
         async with rig(WagonwatchRig, fleet, wagons, kafka) as ours:
             children = [ours.worker() for _ in range(workers)]
             while ours.redis.hlen(ours.keys.workers) < workers:
                 await asyncio.sleep(0.1)
             await asyncio.sleep(3 * (workers - 1))
             await ours.drain()
+            before = ours.scores_sent()
             (rounds,) = await bursts((ours, rounds_of(flat, size)))
+            shape = (f"{wagons:,}", workers, f"{size:,}", f"{(ours.scores_sent() - before) / ours.sent:.2f}")
             stream = ours.redis.memory_usage(ours.keys.stream, samples=0)
             held = (
                 sum(resident_bytes(c.pid) for c in children),
                 ours.redis.info("memory")["used_memory"] - stream,
             )
             rate = f"{1e6 / median(rounds, 'wall'):,.0f}"
-            rows.append(
-                (f"{wagons:,}", workers, spread(rounds), rate, *(f"{part / 1e6:,.0f}" for part in held))
-            )
+            rows.append((*shape, spread(rounds), rate, *(f"{part / 1e6:,.0f}" for part in held)))
             if workers == 1:
                 sizes[wagons] = np.array(held)
             if wagons == 250_000:
                 recovery, rescoring, delays = await at_scale(ours)
-    table(("Wagons", "Workers", "CPU µs an event", "Events a second", "Worker MB", "Redis MB"), *rows)
+    table(
+        (
+            "Wagons",
+            "Workers",
+            "Backlog",
+            "Scores an event",
+            "CPU µs an event",
+            "Events a second",
+            "Worker MB",
+            "Redis MB",
+        ),
+        *rows,
+    )
     worker, server = (sizes[250_000] - sizes[25_000]) / 225_000 / 1000
     print(f"Each further wagon takes {worker:.1f} kB in the worker and {server:.1f} kB in Redis.")
     print(f"After `kill -9`, a new worker serves all 250,000 wagons in {recovery:.1f} s.")

@@ -199,6 +199,9 @@ class WagonwatchRig(Rig):
         applied = sum(sum(part["offsets"][:3]) for part in parts)
         return applied >= self.sent and not any(part["sweeping"] or part["outbox"] for part in parts)
 
+    def scores_sent(self) -> int:
+        return sum(part["scores_offset"] for part in self.progress())
+
     def keys_of(self, wagon_id: str):
         return self.keys.partition(partition_of(wagon_id, PARTITIONS))
 
