@@ -71,7 +71,7 @@ class Site:
 
     def start(self, *arguments, env=None, launcher=WAGONWATCH):
         """A command that keeps running. Its output is in the file `.log` of the result."""
-        log = self.folder / f"{arguments[0]}-{next(self._numbers)}.log"
+        log = self.folder / f"{Path(arguments[0]).name}-{next(self._numbers)}.log"
         child = Child(arguments[0], [*launcher, *map(str, arguments)], log, self.env | (env or {}))
         self._children.callback(child.kill)
         return child

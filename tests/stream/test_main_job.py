@@ -99,7 +99,9 @@ def test_operators_act_on_alerts_and_a_retired_wagon_leaves(site, simulated, fla
     assert "\x1b" not in site.run("tail", "--from-start", "--limit", sum(map(len, messages.values()))).stdout
 
 
-def test_cincinnatis_orders_become_alerts_that_the_example_consumer_reads(apache_only, site, tmp_path):
+def test_cincinnatis_orders_become_alerts_that_the_example_consumer_reads(
+    apache_only, site, tmp_path, monkeypatch
+):
     data, model = tmp_path / "data", tmp_path / "model"
     convert = [sys.executable, ROOT / "examples/cincinnati/convert.py", public_data("cincinnati-fleet"), data]
     subprocess.run(convert, check=True, capture_output=True)
@@ -118,5 +120,6 @@ def test_cincinnatis_orders_become_alerts_that_the_example_consumer_reads(apache
     assert_live_equals_offline(site, data, model, "2019-01-31T23:59:59")
 
     last = json.loads(read_stream(site.settings)[-1])
+    monkeypatch.chdir(tmp_path)
     example = site.start(ROOT / "examples/consumers/kafka_consumer.py", launcher=[sys.executable, "-u"])
     example.wait_until(lambda: last["subject"] in example.log.read_text())
