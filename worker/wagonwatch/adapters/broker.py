@@ -14,6 +14,7 @@ from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.record.default_records import DefaultRecordBatch
 
 from wagonwatch.adapters.kafka_clients import admin, is_embedded
+from wagonwatch.adapters.kafka_resets import notice_resets
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.adapters.topics import partition_counts
 from wagonwatch.core.errors import UserError
@@ -79,6 +80,7 @@ class Broker:
             "client_id": settings.prefix,
             "request_timeout_ms": _REQUEST_MS,
         }
+        notice_resets()
         self._producer = AIOKafkaProducer(**self.options, acks="all")
         self._lookup = self._consumer()
         # For each batch under a permit that is not yet acknowledged: its place and its deadline.

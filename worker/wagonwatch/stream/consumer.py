@@ -154,7 +154,8 @@ class Group:
                 consumer.seek(place, wanted[place])
                 positions[place] = wanted[place]
         try:
-            async with asyncio.timeout(None if places else 1):
+            # In a rebalance this waits without end, while the coordinator may wait for our next call.
+            async with asyncio.timeout(5 if places else 1):
                 batches = await consumer.getmany(
                     *places or [_NO_PLACE],
                     timeout_ms=20 if hurry or not places else _POLL_MS,
