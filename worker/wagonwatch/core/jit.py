@@ -1,8 +1,6 @@
 """Numba compilation, cached across runs."""
 
-import hashlib
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -10,26 +8,9 @@ import numba
 import platformdirs
 from numba.core import caching
 
+from wagonwatch.core.source_hash import source_hash
+
 F = TypeVar("F", bound=Callable[..., Any])
-
-_CORE = Path(__file__).parent
-_CONSTANTS = ("streams.py", "times.py")
-
-
-@cache
-def _stamp(family: str) -> str:
-    """Numba watches only a function's own file, but kernels call into their neighbours."""
-    digest = hashlib.sha256()
-    for path in sorted(_CORE.rglob("*.py")):
-        source = path.read_bytes()
-        if _family(path) == family and (b"wagonwatch.core.jit" in source or path.name in _CONSTANTS):
-            digest.update(source)
-    return digest.hexdigest()
-
-
-def _family(path: Path) -> str:
-    return "model" if path.is_relative_to(_CORE / "model") else "ledger"
-
 
 class _Locator(caching.InTreeCacheLocator):  # type: ignore[misc]
     """Keys on content, not on paths and times, and reads a folder that it cannot write."""
@@ -39,7 +20,8 @@ class _Locator(caching.InTreeCacheLocator):  # type: ignore[misc]
         return str(Path(root, self.get_source_stamp()[:16]))
 
     def get_source_stamp(self) -> str:
-        return _stamp(_family(Path(self._py_file)))
+        # Numba watches only a function's own file, but kernels call functions and read constants of others.
+        return source_hash(Path(self._py_file))
 
     @classmethod
     def from_function(cls, py_func: Any, py_file: str) -> "_Locator":

@@ -46,7 +46,6 @@ def compile_terms(fleet: Fleet, layout: Layout) -> Rows:
     return terms
 
 
-# Kernels reach the feature types through this module (see wagonwatch.core.jit).
 @intrinsic  # type: ignore[untyped-decorator]
 def value_of(typing: Any, code: Any, record: Any, rules: Any, term: Any, now: Any, marks: Any) -> Any:
     """Call the function of feature type number `code`: a switch, written out from the catalogue."""

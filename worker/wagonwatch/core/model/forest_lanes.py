@@ -1,4 +1,4 @@
-"""SIMD values for kernels made with `wagonwatch.core.jit`: one row of a batch in each lane.
+"""SIMD values for the tree kernels: one row of a batch in each lane.
 
 Numba's auto-vectoriser keeps no value in registers from one loop to the next, so the tree kernels name
 their vectors. These are LLVM's portable vector types; nothing here belongs to one instruction set. Lanes
