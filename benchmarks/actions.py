@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import orjson
 import polars as pl
 
+from wagonwatch.adapters.files.timeline import encode_history, to_timeline
 from wagonwatch.adapters.model_folder import open_model
-from wagonwatch.adapters.timeline import encode_history, to_timeline
-from wagonwatch.core.engine import Desk, Engine
-from wagonwatch.core.fleet import parse_fleet
+from wagonwatch.core.config.fleet import parse_fleet
+from wagonwatch.core.engine import Engine, ModelRuntime
 from wagonwatch.core.times import to_micros
 from wagonwatch.local.simulator import Simulation, simulate
 from wagonwatch.offline.replay import replay
@@ -35,7 +35,7 @@ def first_actions(simulation: Simulation, quick: bool = False) -> pl.DataFrame:
     fleet, history = parse_fleet(simulation.fleet_toml), simulation.history
     cut = to_micros(simulation.start + (simulation.end - simulation.start) * 2 / 3)
     files = train(fleet, simulation.fleet_toml, to_timeline(history, fleet), cut, quick)
-    engine = Engine(Desk(open_model(files, "the simulated fleet")))
+    engine = Engine(ModelRuntime(open_model(files, "the simulated fleet")))
     rows = []
     for output in replay(engine, encode_history(history, fleet), cut):
         for message in map(orjson.loads, (message.body for message in output.messages)):

@@ -24,10 +24,10 @@ from pathlib import Path
 import httpx
 from redis import Redis
 
-from wagonwatch.adapters.broker import partition_of
+from wagonwatch.adapters.kafka.client import partition_of
+from wagonwatch.adapters.redis.keys import Keys
+from wagonwatch.adapters.redis.records import field_names
 from wagonwatch.adapters.settings import Settings
-from wagonwatch.adapters.state.keys import Keys
-from wagonwatch.adapters.state.records import field_names
 from wagonwatch.local.processes import Child
 from wagonwatch.local.redis_server import RedisServer
 from wagonwatch.local.services import BROKERS, PARTITIONS, Broker, environment, prepare
@@ -50,9 +50,9 @@ def multiply(settings: Settings, wagons: int) -> None:
             for keys in own
             for wagon_id in map(bytes.decode, client.lrange(keys.wagons, 0, -1))
         }
-        words = {key: word for keys in own for key, word in client.hgetall(keys.words).items()}
+        words = {key: word for keys in own for key, word in client.hgetall(keys.categories).items()}
         for keys in own:
-            client.hset(keys.words, mapping=words)
+            client.hset(keys.categories, mapping=words)
         for copy in range(1, wagons // len(records)):
             writes = client.pipeline(transaction=False)
             for wagon_id, record in records.items():

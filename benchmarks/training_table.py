@@ -24,8 +24,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from wagonwatch.adapters.data_folder import open_timeline
 from wagonwatch.adapters.files import read_fleet
+from wagonwatch.adapters.files.data_folder import open_timeline
 from wagonwatch.core.times import parse_time
 from wagonwatch.offline.training.outcomes import Outcomes
 from wagonwatch.offline.training.schedule import regular_times

@@ -18,7 +18,7 @@ from worker_fleet import LIVE_DAYS, BenchFleet, out_of_step
 from worker_rig import PARTITIONS, PEERS, Rig, WagonwatchRig, overhauls, resident_bytes, rig
 
 from wagonwatch.adapters.clock import real_time
-from wagonwatch.adapters.control import broadcast
+from wagonwatch.adapters.kafka.control import broadcast
 from wagonwatch.core.times import DAY, to_datetime
 from wagonwatch.local.apache_kafka import ApacheKafka
 from wagonwatch_schemas.control import Tick

@@ -16,23 +16,23 @@ import orjson
 import polars as pl
 from peers.pipeline import Event, Job, new_state, remember
 
-from wagonwatch.adapters.broker import open_broker, partition_of
 from wagonwatch.adapters.clock import real_time
-from wagonwatch.adapters.history import History
+from wagonwatch.adapters.files.history import History
+from wagonwatch.adapters.files.timeline import to_timeline
+from wagonwatch.adapters.kafka.client import open_broker, partition_of
+from wagonwatch.adapters.kafka.publish import as_json
 from wagonwatch.adapters.model_folder import CARD, TREES, open_model, read_files, seal, write_model
-from wagonwatch.adapters.publish import as_json
-from wagonwatch.adapters.state.client import connect
-from wagonwatch.adapters.state.keys import Keys
-from wagonwatch.adapters.state.partition_store import PartitionStore
-from wagonwatch.adapters.state.progress import Progress
-from wagonwatch.adapters.state.registry import Deployment, Registry
-from wagonwatch.adapters.timeline import to_timeline
-from wagonwatch.core.fleet import parse_fleet
-from wagonwatch.core.history_load import load_history, recent_days
-from wagonwatch.core.ledger.ledger import Ledger
-from wagonwatch.core.ledger.record import read_head
+from wagonwatch.adapters.redis.checkpoint import Checkpoint
+from wagonwatch.adapters.redis.client import connect
+from wagonwatch.adapters.redis.keys import Keys
+from wagonwatch.adapters.redis.partition_store import PartitionStore
+from wagonwatch.adapters.redis.registry import Deployment, Registry
+from wagonwatch.core.config.fleet import parse_fleet
+from wagonwatch.core.model.backfill import load_history, recent_days
 from wagonwatch.core.model.card import Calibration, ModelCard
-from wagonwatch.core.scoring import Scoring
+from wagonwatch.core.model.scoring import Scoring
+from wagonwatch.core.state.record import read_head
+from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import DAY, to_micros
 from wagonwatch.local.simulator import simulate
 from wagonwatch.offline.training import train
@@ -104,17 +104,17 @@ class BenchFleet:
         ]
 
     @cached_property
-    def ledger(self) -> Ledger:
+    def wagon_states(self) -> WagonStates:
         scoring = Scoring(self.model)
-        ledger = Ledger(scoring.layout)
-        load_history(scoring, ledger, self.timeline.until(self.cut).events, recent_days(self.cut, WAGONS))
-        for slot in range(len(ledger)):
-            read_head(ledger[slot])["moved"] = 1
-        return ledger
+        states = WagonStates(scoring.layout)
+        load_history(scoring, states, self.timeline.until(self.cut).events, recent_days(self.cut, WAGONS))
+        for slot in range(len(states)):
+            read_head(states[slot])["moved"] = 1
+        return states
 
     async def install(self, settings, wagons: int) -> None:
         """Put the fleet in Wagonwatch's state, as a backfill would leave it."""
-        base = self.ledger
+        base = self.wagon_states
         async with connect(settings) as client, open_broker(settings) as broker:
             registry, count = Registry(client, Keys(settings.prefix)), broker.partitions
             await registry.store_model(self.model, self.files)
@@ -128,11 +128,11 @@ class BenchFleet:
                 await store.claim()
                 for first in range(0, len(share), 1000):
                     names, slots = zip(*share[first : first + 1000], strict=True)
-                    ledger, writes = Ledger(base.layout), store.writes()
-                    ledger.restore(names, [base[slot].tobytes() for slot in slots])
-                    writes.records(ledger, [np.arange(len(names))], list(names))
-                    writes.words(base.words)
-                    writes.meta(progress=Progress([0] * 4, self.model.model_id, sweeping=True).dump())
+                    states, writes = WagonStates(base.layout), store.writes()
+                    states.restore(names, [base[slot].tobytes() for slot in slots])
+                    writes.records(states, [np.arange(len(names))], list(names))
+                    writes.categories(base.categories)
+                    writes.meta(progress=Checkpoint([0] * 4, self.model.model_id, sweeping=True).dump())
                     await store.commit(writes)
 
     @cached_property

@@ -16,9 +16,9 @@ import orjson
 import redis
 from worker_fleet import TABLES, WAGONS, BenchFleet
 
-from wagonwatch.adapters.broker import open_broker, partition_of
-from wagonwatch.adapters.state.keys import Keys
-from wagonwatch.adapters.timeline import to_timeline
+from wagonwatch.adapters.files.timeline import to_timeline
+from wagonwatch.adapters.kafka.client import open_broker, partition_of
+from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.topics import create_topics
 from wagonwatch.core.features.snapshots import take_snapshots
 from wagonwatch.core.times import SECOND, parse_time, to_iso

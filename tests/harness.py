@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from wagonwatch.adapters.data_folder import open_timeline
 from wagonwatch.adapters.files import read_fleet
+from wagonwatch.adapters.files.data_folder import open_timeline
 from wagonwatch.adapters.model_folder import load_model, write_model
 from wagonwatch.local.processes import Child
 from wagonwatch.local.services import environment

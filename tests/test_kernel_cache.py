@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from wagonwatch.core import source_hash as hashing
+from wagonwatch.core.compiled import source_hash as hashing
 
-FEATURES = "wagonwatch/core/advance.py"
-TREES = "wagonwatch/core/model/forest_kernel.py"
+FEATURES = "wagonwatch/core/features/kernel.py"
+TREES = "wagonwatch/core/model/trees/predict_kernel.py"
 
 
 @pytest.fixture
@@ -31,11 +31,11 @@ def key_in_copy(tmp_path, monkeypatch):
     ("module", "edited", "changes"),
     [
         (FEATURES, FEATURES, True),
-        (FEATURES, "wagonwatch/core/features/program.py", True),
+        (FEATURES, "wagonwatch/core/features/compile.py", True),
         (FEATURES, "wagonwatch/core/features/catalogue.py", True),
         (FEATURES, "wagonwatch/core/times.py", True),
         (FEATURES, "wagonwatch_schemas/fields.py", True),
-        (TREES, "wagonwatch/core/model/forest_lanes.py", True),
+        (TREES, "wagonwatch/core/model/trees/simd.py", True),
         (FEATURES, "wagonwatch/core/alerts/lifecycle.py", False),
     ],
 )

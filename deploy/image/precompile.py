@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from wagonwatch.adapters.model_folder import load_model
-from wagonwatch.adapters.state.registry import Deployment
+from wagonwatch.adapters.redis.registry import Deployment
 from wagonwatch.cli import main
-from wagonwatch.core.engine import Desk
-from wagonwatch.core.model.ebm import Ebm, Term
-from wagonwatch.core.warm import warm_up
+from wagonwatch.core.engine import ModelRuntime
+from wagonwatch.core.model.ebm.model import Ebm, Term
+from wagonwatch.core.warm_up import warm_up
 
 with tempfile.TemporaryDirectory() as folder:
     data, model = Path(folder, "data"), Path(folder, "model")
@@ -22,6 +22,6 @@ with tempfile.TemporaryDirectory() as folder:
         main([str(word) for word in command], standalone_mode=False)
     trained = load_model(model)
     deployment = Deployment.first(trained, 1, 0)
-    warm_up(Desk(trained, deployment.layout, deployment.memos))
+    warm_up(ModelRuntime(trained, deployment.layout, deployment.memos))
 
 Ebm(1, 0.0, [Term((0,), (np.zeros(1),), np.zeros(3))]).explain(np.zeros((1, 1)))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.alerts.yard import Linear, Yard, linear_model, logit, told
+from tests.alerts.yard import EngineHarness, Linear, linear_model, logit, told
 
 AGEING = {"days_since_last_interv": 0.01}
 
@@ -12,7 +12,7 @@ def by_feature(items):
 
 
 def aged(language=None):
-    yard = Yard(linear_model(AGEING, base=-1), language)
+    yard = EngineHarness(linear_model(AGEING, base=-1), language)
     yard.work(0, "preventive", component="wheelset", code="R7", event_id="WO-42")
     yard.tick(305)
     (data,) = yard.tick(320)
@@ -42,7 +42,7 @@ def test_french():
 
 
 def test_a_feature_with_no_label_still_reads():
-    yard = Yard(linear_model({"shocks": 0.5}))
+    yard = EngineHarness(linear_model({"shocks": 0.5}))
     (data,) = yard.readings(1, shocks=6)
     texts = {name: reason["text"] for name, reason in by_feature(data["reasons"]).items()}
     assert texts["shocks"].startswith("highest shocks in 7 days: 6 (fleet median 0): +")
@@ -51,7 +51,7 @@ def test_a_feature_with_no_label_still_reads():
 
 @pytest.mark.parametrize("base", [-1, logit(0.4), logit(0.4) + 1e-9, 2])
 def test_contributions_points_and_groups_add_up(base):
-    yard = Yard(linear_model({"shocks": 0.3}, base=base))
+    yard = EngineHarness(linear_model({"shocks": 0.3}, base=base))
     (data,) = yard.readings(1, shocks=5, heat=logit(0.4) - base - 1.5)
     reasons = data["reasons"]
     assert data["risk"] == pytest.approx(0.4)
@@ -72,11 +72,11 @@ def test_an_explanation_that_does_not_add_up_is_never_published():
     model = linear_model()
     model.scorer.__class__ = Wrong
     with pytest.raises(ArithmeticError):
-        Yard(model).risk(1, 0.5)
+        EngineHarness(model).risk(1, 0.5)
 
 
 def test_why_now_tells_events_from_passing_time_since_about_a_week_ago():
-    yard = Yard(linear_model(AGEING))
+    yard = EngineHarness(linear_model(AGEING))
     yard.work(0)
     for at in range(1, 50):
         yard.readings(at, heat=-3)
@@ -90,7 +90,7 @@ def test_why_now_tells_events_from_passing_time_since_about_a_week_ago():
 
 
 def test_why_now_of_an_open_alert_is_since_its_last_message():
-    yard = Yard()
+    yard = EngineHarness()
     yard.risk(1, 0.35)
     yard.risk(2, 0.45)
     (data,) = yard.risk(3, 0.55)
@@ -99,13 +99,13 @@ def test_why_now_of_an_open_alert_is_since_its_last_message():
 
 
 def test_a_wagon_raised_on_its_first_score_has_no_reference():
-    (data,) = Yard().risk(1, 0.5)
+    (data,) = EngineHarness().risk(1, 0.5)
     assert (data["reference"], data["why_now"]) == (None, [])
 
 
 @pytest.mark.parametrize("before", [0.25, 0.35])
 def test_why_now_names_a_new_model(before):
-    yard = Yard()
+    yard = EngineHarness()
     yard.risk(1, before)
     yard.switch(linear_model(base=1.5, model_id="newer"))
     (data,) = yard.tick(1)
@@ -114,7 +114,7 @@ def test_why_now_names_a_new_model(before):
 
 
 def worn(heat, km, base=0):
-    yard = Yard(linear_model({"km_since_brakes": 1e-4}, base=base))
+    yard = EngineHarness(linear_model({"km_since_brakes": 1e-4}, base=base))
     yard.readings(0, odometer_km=0, heat=-6)
     yard.work(0.5, component="brake")
     (data,) = yard.readings(20, odometer_km=km, heat=heat)
@@ -167,27 +167,27 @@ def test_good_data_raises_no_doubt():
 
 
 def test_a_silent_feed_raises_nothing_though_the_model_fears_a_missing_value():
-    yard = Yard(linear_model(missing={"shocks": 5}))
+    yard = EngineHarness(linear_model(missing={"shocks": 5}))
     yard.readings(1, shocks=1)
     assert [data for at in range(2, 30) for data in yard.tick(at)] == []
 
 
 def test_holding_bad_inputs_can_be_turned_off():
-    yard = Yard(linear_model(missing={"shocks": 5}, extra="[quality]\nhold_bad_inputs = false"))
+    yard = EngineHarness(linear_model(missing={"shocks": 5}, extra="[quality]\nhold_bad_inputs = false"))
     yard.readings(1, shocks=1)
     (data,) = yard.tick(20)
     assert issues(data)["shocks"] == "stale"
 
 
 def test_a_silent_feed_resolves_nothing():
-    yard = Yard(linear_model({"shocks": 0.5}))
+    yard = EngineHarness(linear_model({"shocks": 0.5}))
     assert told(yard.readings(1, shocks=6)) == ["raised warning"]
     assert [data for at in range(2, 30) for data in yard.tick(at)] == []
     assert told(yard.readings(30, shocks=0)) == ["resolved risk_fell"]
 
 
 def test_a_silent_feed_hides_no_alert_that_good_inputs_justify():
-    yard = Yard(linear_model(AGEING, missing={"shocks": -9}))
+    yard = EngineHarness(linear_model(AGEING, missing={"shocks": -9}))
     yard.work(0)
     yard.readings(1, shocks=1)
     (data,) = yard.tick(220)
@@ -197,14 +197,14 @@ def test_a_silent_feed_hides_no_alert_that_good_inputs_justify():
 
 
 def test_new_bearings_end_an_alert_held_on_a_dead_sensor():
-    yard = Yard()
+    yard = EngineHarness()
     yard.risk(1, 0.5)
     assert yard.tick(60) == yard.work(61, component="brake") == []
     assert told(yard.work(62, component="bearing")) == ["resolved repaired"]
 
 
 def test_an_absurd_reading_neither_raises_nor_resolves():
-    yard = Yard()
+    yard = EngineHarness()
     yard.risk(1, 0.1)
     assert yard.readings(2, heat=9999) == []
     yard.risk(3, 0.4)
@@ -212,7 +212,7 @@ def test_an_absurd_reading_neither_raises_nor_resolves():
 
 
 def test_an_absurd_reading_does_not_blind_its_window():
-    yard = Yard(linear_model({"shocks": 0.5}))
+    yard = EngineHarness(linear_model({"shocks": 0.5}))
     yard.readings(1, shocks=0)
     assert yard.readings(2, shocks=9999) == []
     (data,) = yard.readings(3, shocks=6)
@@ -221,12 +221,12 @@ def test_an_absurd_reading_does_not_blind_its_window():
 
 
 def test_a_record_high_is_flagged_but_believed():
-    (data,) = Yard().readings(1, heat=7)
+    (data,) = EngineHarness().readings(1, heat=7)
     assert (data["severity"], issues(data)["heat"]) == ("critical", "out_of_range")
 
 
 def test_an_unseen_category_is_flagged_and_moves_no_alert():
-    yard = Yard(linear_model({"depot": 3}, missing={"depot": -3}))
+    yard = EngineHarness(linear_model({"depot": 3}, missing={"depot": -3}))
     assert told(yard.register(1, depot="South")) == ["raised warning"]
     assert yard.register(2, depot="Suoth") == []
     (data,) = yard.operator("acknowledge")
@@ -235,6 +235,6 @@ def test_an_unseen_category_is_flagged_and_moves_no_alert():
 
 
 def test_a_value_never_missing_in_training_is_taken_as_the_median_not_as_zero():
-    (data,) = Yard(linear_model(AGEING)).readings(1, heat=-1)
+    (data,) = EngineHarness(linear_model(AGEING)).readings(1, heat=-1)
     assert by_feature(data["reasons"])["days_since_last_interv"]["contribution"] == pytest.approx(0.95)
     assert issues(data) == {"days_since_last_interv": "missing"}

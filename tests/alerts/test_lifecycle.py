@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.alerts.yard import Yard, day, linear_model, told
-from wagonwatch.core.alerts.case import Case
+from tests.alerts.yard import EngineHarness, day, linear_model, told
+from wagonwatch.core.alerts.state import AlertState
 from wagonwatch.core.engine import StaleActionError
 
 
 @pytest.fixture
 def yard():
-    return Yard()
+    return EngineHarness()
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def test_updated_only_when_the_risk_has_moved_far_since_the_last_message(raised)
 
 
 def test_a_wagon_that_sends_nothing_is_raised_by_ticks_and_resolved_by_a_repair():
-    yard = Yard(linear_model({"days_since_last_interv": 0.01}))
+    yard = EngineHarness(linear_model({"days_since_last_interv": 0.01}))
     yard.work(0)
     assert yard.tick(210) == []
     assert told(yard.tick(220)) == ["raised warning"]
@@ -65,7 +65,7 @@ def test_a_wagon_that_sends_nothing_is_raised_by_ticks_and_resolved_by_a_repair(
 
 
 def test_late_paperwork_for_an_earlier_repair_resolves_as_repaired():
-    yard = Yard(linear_model({"days_since_last_interv": 0.01}))
+    yard = EngineHarness(linear_model({"days_since_last_interv": 0.01}))
     yard.work(0)
     yard.tick(220)
     assert told(yard.work(200, recorded_at=day(225))) == ["resolved repaired"]
@@ -190,7 +190,7 @@ NEXT_STATUS = {
 @settings(max_examples=150)
 @given(st.lists(st.tuples(HAPPENINGS, st.integers(-3, 6)), min_size=10, max_size=40))
 def test_no_input_gives_an_illegal_sequence(timeline):
-    yard, at, ids = Yard(), 10, count()
+    yard, at, ids = EngineHarness(), 10, count()
     for (what, detail), gap in timeline:
         at += gap
         if what == "operator":
@@ -214,5 +214,5 @@ def test_no_input_gives_an_illegal_sequence(timeline):
         assert data["resolution"] not in ("risk_fell", "repaired") or data["risk"] < 0.2
         alert_ids.add(data["alert_id"])
         previous = data
-    for case in yard.engine.cases.values():
-        assert Case.load(case.dump()) == case
+    for alert_state in yard.engine.alert_states.values():
+        assert AlertState.load(alert_state.dump()) == alert_state

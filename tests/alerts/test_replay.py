@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.harness import wagonwatch
-from wagonwatch.adapters.timeline import encode_history, to_timeline
-from wagonwatch.core.engine import Desk, Engine
+from wagonwatch.adapters.files.timeline import encode_history, to_timeline
+from wagonwatch.core.config.fleet import Quality
+from wagonwatch.core.engine import Engine, ModelRuntime
 from wagonwatch.core.features.snapshots import take_snapshots
-from wagonwatch.core.feeds import feed_census, is_feed_outage
-from wagonwatch.core.fleet import Quality
+from wagonwatch.core.model.feeds import feed_census, is_feed_outage
 from wagonwatch.core.times import DAY, parse_time
 from wagonwatch.local.simulator import simulate
 from wagonwatch.offline.replay import replay
@@ -24,22 +24,22 @@ from wagonwatch_schemas.alerts import Alert
 
 
 @pytest.fixture(scope="module")
-def desk(simulated):
-    return Desk(simulated.load())
+def runtime(simulated):
+    return ModelRuntime(simulated.load())
 
 
 @pytest.fixture(scope="module")
-def few_wagons(desk):
+def few_wagons(runtime):
     """Eight wagons' events, flaws included, and the messages that they give one at a time."""
     history = simulate(8, 200, seed=5, late=0.1, repeated=0.05).history
-    events = encode_history(history, desk.model.fleet)
-    expected = in_batches(desk, events, range(len(events)))
+    events = encode_history(history, runtime.model.fleet)
+    expected = in_batches(runtime, events, range(len(events)))
     assert len(expected) > 10
     return events, expected
 
 
-def in_batches(desk, events, cuts):
-    engine, edges = Engine(desk), sorted({0, *cuts, len(events)})
+def in_batches(runtime, events, cuts):
+    engine, edges = Engine(runtime), sorted({0, *cuts, len(events)})
     for start, end in pairwise(edges):
         engine.process(events.take(slice(start, end)))
     return [message.body for message in engine.take().messages]
@@ -47,9 +47,11 @@ def in_batches(desk, events, cuts):
 
 @settings(max_examples=40)
 @given(st.data())
-def test_any_cutting_into_batches_gives_the_same_alerts(desk, few_wagons, data):
+def test_any_cutting_into_batches_gives_the_same_alerts(runtime, few_wagons, data):
     events, expected = few_wagons
-    assert in_batches(desk, events, data.draw(st.lists(st.integers(0, len(events)), max_size=60))) == expected
+    assert (
+        in_batches(runtime, events, data.draw(st.lists(st.integers(0, len(events)), max_size=60))) == expected
+    )
 
 
 def test_two_replays_are_byte_identical_and_every_message_adds_up(simulated, tmp_path):
@@ -85,7 +87,7 @@ def test_two_replays_are_byte_identical_and_every_message_adds_up(simulated, tmp
 
 def after_the_cut(model, timeline, cut):
     """The engine and each move of an alert, over a month in which no telemetry arrives."""
-    engine = Engine(Desk(model))
+    engine = Engine(ModelRuntime(model))
     outputs = list(replay(engine, timeline.events, cut - 3 * DAY, cut + 30 * DAY))
     messages = [json.loads(message.body) for output in outputs for message in output.messages]
     return engine, [m for m in messages if parse_time(m["time"]) > cut and not m["type"].endswith("updated")]
@@ -117,7 +119,7 @@ def test_cutting_the_feed_of_the_whole_fleet_moves_no_alert_by_itself(simulated)
     engine, messages = after_the_cut(model, timeline, cut)
     assert messages, "time still passes, and the good inputs still raise alerts"
     assert moved_by_the_cut(model, timeline, cut, messages) == []
-    census = feed_census(engine.desk.scoring, engine.ledger, cut + 30 * DAY)
+    census = feed_census(engine.runtime.scoring, engine.states, cut + 30 * DAY)
     assert {feed for feed, counts in census.items() if is_feed_outage(*counts)} == {
         *history.readings,
         "distance",

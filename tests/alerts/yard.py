@@ -7,12 +7,12 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from wagonwatch.core.engine import Desk, Engine
-from wagonwatch.core.fleet import parse_fleet
+from wagonwatch.core.config.fleet import parse_fleet
+from wagonwatch.core.engine import Engine, ModelRuntime
 from wagonwatch.core.model.card import FeedProfile, InputProfile, ModelCard, Thresholds
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.times import NEVER, to_micros
-from wagonwatch.stream.decode import Decoder
+from wagonwatch.stream.input.decode import Decoder
 from wagonwatch_schemas.alerts import Alert
 from wagonwatch_schemas.control import CONTROL
 
@@ -105,15 +105,15 @@ def linear_model(weights=None, missing=None, base=0.0, extra="", model_id="linea
     return RiskModel(model_id, parse_fleet(FLEET + extra), card, scorer)
 
 
-class Yard:
+class EngineHarness:
     """Each method returns the `data` of the messages that it led to, with `step` added."""
 
     def __init__(self, model=None, language=None):
-        self.engine = Engine(Desk(model or linear_model(), language=language))
+        self.engine = Engine(ModelRuntime(model or linear_model(), language=language))
         self.now, self.messages = NEVER, []
 
     def send(self, stream, **fields):
-        decoder = Decoder(self.engine.desk.scoring.encoder, 0, 1, ())
+        decoder = Decoder(self.engine.runtime.scoring.encoder, 0, 1, ())
         body = json.dumps({"wagon_id": "W1"} | fields, default=datetime.isoformat).encode()
         self.engine.process(decoder.decode(stream, [Record(body)], REAL_NOW).events, self.now)
         return self.take()
@@ -132,14 +132,14 @@ class Yard:
 
     def tick(self, at):
         self.now = to_micros(day(at))
-        self.engine.rescore(np.arange(len(self.engine.ledger)), self.now)
+        self.engine.rescore(np.arange(len(self.engine.states)), self.now)
         return self.take()
 
     def operator(self, type, action_id="a1", **fields):
-        case = self.engine.cases.get("W1")
+        alert_state = self.engine.alert_states.get("W1")
         usual = {
             "wagon_id": "W1",
-            "alert_id": case.alert_id if case else "none",
+            "alert_id": alert_state.alert_id if alert_state else "none",
             "by": "planner",
             "at": day(500),
         }
@@ -149,8 +149,8 @@ class Yard:
         return self.take()
 
     def switch(self, model):
-        old = self.engine.desk.scoring
-        self.engine.desk = Desk(model, old.layout, old.memos)
+        old = self.engine.runtime.scoring
+        self.engine.runtime = ModelRuntime(model, old.layout, old.memos)
 
     def take(self):
         found = []

@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 
-from wagonwatch.adapters.data_folder import open_history
-from wagonwatch.core.fleet import parse_fleet
+from wagonwatch.adapters.files.data_folder import open_history
+from wagonwatch.core.config.fleet import parse_fleet
 from wagonwatch.core.model.card import InputProfile, ModelCard, Thresholds, logit
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.times import DAY, parse_time, to_iso

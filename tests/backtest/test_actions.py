@@ -4,8 +4,8 @@ import pytest
 
 from benchmarks.actions import first_actions, judge
 from tests.backtest.fleets import additive_model, day, history
-from wagonwatch.adapters.timeline import encode_history
-from wagonwatch.core.engine import Desk, Engine
+from wagonwatch.adapters.files.timeline import encode_history
+from wagonwatch.core.engine import Engine, ModelRuntime
 from wagonwatch.local.simulator import simulate
 from wagonwatch.offline.replay import replay
 
@@ -26,7 +26,7 @@ def advised(folder, shares, base_risk=0.05, fleet=FLEET):
     terms = [lambda days, share=share: share * np.greater(days, 50) for share in shares]
     model = additive_model(fleet, base_risk, terms)
     given = history(folder, model, [("A", 0, "repair", {"component": "wagon"})])
-    outputs = replay(Engine(Desk(model)), encode_history(given, model.fleet), day(60), day(60))
+    outputs = replay(Engine(ModelRuntime(model)), encode_history(given, model.fleet), day(60), day(60))
     (message,) = (message for output in outputs for message in output.messages)
     actions = orjson.loads(message.body)["data"]["actions"]
     return [("+".join(action["work_orders"]), action["clears"]) for action in actions]

@@ -6,9 +6,9 @@ from playwright.sync_api import sync_playwright
 
 from tests.deploy.tools import program
 from tests.harness import wagonwatch
-from wagonwatch.adapters.data_folder import open_history
-from wagonwatch.adapters.timeline import encode_history
-from wagonwatch.core.engine import Desk, Engine
+from wagonwatch.adapters.files.data_folder import open_history
+from wagonwatch.adapters.files.timeline import encode_history
+from wagonwatch.core.engine import Engine, ModelRuntime
 from wagonwatch.core.times import FOREVER, parse_time
 from wagonwatch.local.simulator import write_simulation
 from wagonwatch.offline.backtest import scores
@@ -18,7 +18,7 @@ from wagonwatch.offline.replay import replay
 
 def replayed(model, events, start, end):
     alerts = {}
-    for output in replay(Engine(Desk(model)), events, start, end):
+    for output in replay(Engine(ModelRuntime(model)), events, start, end):
         for data in (orjson.loads(message.body)["data"] for message in output.messages):
             # Whether work made the risk fall is a matter of the message's wording.
             resolution = {"repaired": "risk_fell"}.get(data["resolution"], data["resolution"])

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft7Validator
 
-from wagonwatch.adapters.state.keys import Keys
+from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch_schemas.contracts import documents
 from wagonwatch_schemas.names import Names
 

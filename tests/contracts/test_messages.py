@@ -15,7 +15,7 @@ from kafka import TopicPartition
 
 from tests.forward.receivers import command
 from tests.harness import Site
-from wagonwatch.adapters.broker import open_broker
+from wagonwatch.adapters.kafka.client import open_broker
 from wagonwatch.adapters.topics import consumer, partition_counts
 from wagonwatch.local.processes import Child
 from wagonwatch.local.services import prepare

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from wagonwatch.core.model.ebm import Ebm
+from wagonwatch.core.model.ebm.model import Ebm
 from wagonwatch.offline.training import ebm as learner
-from wagonwatch.offline.training.learner import Problem
+from wagonwatch.offline.training.learner import TrainingSet
 
 SETTINGS = {
     "outer_bags": 2,
@@ -34,7 +34,7 @@ def problem():
     score = np.sin(2 * rows[:, 0]) + rows[:, 0] * rows[:, 1] + rows[:, 1] * (rows[:, 2] == 10)
     rows[random.random(rows.shape) < 0.1] = np.nan
     label = score + random.logistic(size=4000) > 1
-    return Problem(list("abcde"), rows, label, [False, False, True, False, False], [0] * 5, 1)
+    return TrainingSet(list("abcde"), rows, label, [False, False, True, False, False], [0] * 5, 1)
 
 
 @pytest.fixture(scope="module")

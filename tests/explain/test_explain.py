@@ -14,7 +14,7 @@ import wagonwatch
 from tests.report import fleets
 from tests.report.browser import chart_texts, opened
 from tests.report.fleets import HOSTILE_CATEGORY, HOSTILE_LABEL, HOSTILE_NAME, run
-from wagonwatch.core.insight.local import lime
+from wagonwatch.offline.insight.local import lime
 
 AT = "2025-11-01"
 METHODS = ["treeshap", "kernel", "lime"]

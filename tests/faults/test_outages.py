@@ -10,7 +10,7 @@ import pytest
 from tests.faults import verifier
 from tests.faults.launcher import until
 from tests.faults.servers import LoggedRedis, ReplyLoser
-from wagonwatch.stream.intake import Intake
+from wagonwatch.stream.input.merge import TopicMerger
 
 WAITING = "Waiting, then trying again."
 
@@ -147,8 +147,8 @@ def test_memory_stays_bounded_under_a_backlog_and_an_outage(yard):
 
 
 def test_memory_stays_bounded_under_a_backlog_of_tiny_messages():
-    intake, fetched = Intake([0] * 4, [10**9] * 4), 0
-    while intake.wants(1):
+    merger, fetched = TopicMerger([0] * 4, [10**9] * 4), 0
+    while merger.wants(1):
         records = [SimpleNamespace(offset=fetched + i, key=None, value=b"") for i in range(500)]
-        intake.receive(1, records, fetched := fetched + 500, 10**9)
+        merger.receive(1, records, fetched := fetched + 500, 10**9)
         assert fetched <= 4000

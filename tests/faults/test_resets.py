@@ -10,7 +10,7 @@ from aiokafka.conn import create_conn
 from aiokafka.errors import KafkaConnectionError
 from aiokafka.protocol.metadata import MetadataRequest
 
-from wagonwatch.adapters.broker import open_broker
+from wagonwatch.adapters.kafka.client import open_broker
 from wagonwatch.cli.app import run_async
 from wagonwatch.local.processes import LOOPBACK
 

@@ -17,26 +17,28 @@ from aiokafka import AIOKafkaClient, AIOKafkaProducer, errors
 from aiokafka.protocol.produce import ProduceRequest
 
 import wagonwatch.adapters.logs
-import wagonwatch.stream.admin.status  # noqa: F401
+import wagonwatch.admin.status  # noqa: F401
 from tests.faults.traffic import model_files
-from wagonwatch.adapters.broker import Broker
+from wagonwatch.adapters.kafka.client import Broker
 from wagonwatch.adapters.model_folder import open_model
-from wagonwatch.adapters.state.alert_stream import AlertStream
-from wagonwatch.adapters.state.partition_store import PartitionStore
+from wagonwatch.adapters.redis.alert_stream import AlertStream
+from wagonwatch.adapters.redis.partition_store import PartitionStore
+from wagonwatch.admin.rebuild import lease as hold
+from wagonwatch.admin.rebuild import run as rebuild  # noqa: F401
+from wagonwatch.admin.rebuild import writer as builder
 from wagonwatch.cli import main
-from wagonwatch.core.engine import Desk
-from wagonwatch.core.warm import warm_up
-from wagonwatch.stream.admin import builder, hold, rebuild  # noqa: F401
-from wagonwatch.stream.consumer import Group
-from wagonwatch.stream.relay import Relay
+from wagonwatch.core.engine import ModelRuntime
+from wagonwatch.core.warm_up import warm_up
+from wagonwatch.stream.group import Group
+from wagonwatch.stream.partition.outbox import OutboxRelay
 from wagonwatch.stream.worker import Worker
 
-warm_up(Desk(open_model(model_files(), "the tests")))
+warm_up(ModelRuntime(open_model(model_files(), "the tests")))
 faust.App("imports-the-rest").finalize()
 
 
 def _has_alerts(store, writes):
-    return any(command[1] == store.keys.cases for command in writes.commands)
+    return any(command[1] == store.keys.alert_states for command in writes.commands)
 
 
 def _carries_alerts(client, node, request, **_):
@@ -67,9 +69,9 @@ _POINTS = {
     "after-alerts-topic": (Broker, "send", "after", _to(".alerts")),
     "after-stream": (AlertStream, "append", "after", lambda _, alerts, offset: alerts),
     "after-scores": (Broker, "send", "after", _to(".scores")),
-    "after-delivery": (Relay, "deliver", "after", lambda _, outbox, scores: outbox.alerts),
+    "after-delivery": (OutboxRelay, "deliver", "after", lambda _, outbox, scores: outbox.alerts),
     "after-claim": (PartitionStore, "claim", "after", lambda *_: True),
-    "after-recall": (Relay, "recall", "after", lambda *_: True),
+    "after-recall": (OutboxRelay, "recall", "after", lambda *_: True),
     "after-clearing": (builder, "_clear", "after", lambda store: store.number == 1),
 }
 

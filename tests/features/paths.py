@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from tests.features import oracle
-from wagonwatch.adapters import history
-from wagonwatch.adapters.timeline import encode_history, known_times, to_timeline
-from wagonwatch.core.advance import TICK
-from wagonwatch.core.features.program import compile_terms
+from wagonwatch.adapters.files import history
+from wagonwatch.adapters.files.timeline import encode_history, known_times, to_timeline
+from wagonwatch.core.config.fleet import parse_fleet
+from wagonwatch.core.features.compile import compile_specs
+from wagonwatch.core.features.kernel import TICK
 from wagonwatch.core.features.reader import make_steps, read_inputs
 from wagonwatch.core.features.snapshots import take_snapshots
-from wagonwatch.core.fleet import parse_fleet
-from wagonwatch.core.ledger.ledger import Ledger
+from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import NEVER, to_datetime, to_micros
 
 START = dt.datetime(2012, 1, 30, tzinfo=dt.UTC)
@@ -100,43 +100,43 @@ def offline(toml, events, times):
     rows = take_snapshots(fleet, to_timeline(to_history(events)[0], fleet), [to_micros(t) for t in times])
     tables = {time: {} for time in times}
     for wagon, as_of, values in zip(rows.wagon, rows.as_of, rows.values, strict=True):
-        tables[to_datetime(as_of)][rows.wagon_ids[wagon]] = _named(fleet, values, rows.words)
+        tables[to_datetime(as_of)][rows.wagon_ids[wagon]] = _named(fleet, values, rows.categories)
     return tables
 
 
-class Live:
+class LiveFleet:
     """A worker's ledger. It is told of all events at first, and takes them in by their place in that list."""
 
-    def __init__(self, toml, events, **rules):
+    def __init__(self, toml, events, **layout_spec):
         self.fleet = parse_fleet(toml)
-        self.rules = self.fleet.layout.rules(**rules)
-        self.terms = compile_terms(self.fleet, self.fleet.layout)
+        self.layout_spec = self.fleet.layout.layout_spec(**layout_spec)
+        self.specs = compile_specs(self.fleet, self.fleet.layout)
         tables, places = to_history(events)
         encoded, order = encode_history(tables, self.fleet), known_times(tables).argsort(kind="stable")
         self.events = encoded.take(np.argsort(order)[places])
-        self.ledger = Ledger(self.fleet.layout)
-        self.slots = self.ledger.enrol(self.events.wagon_ids)
+        self.states = WagonStates(self.fleet.layout)
+        self.slots = self.states.slots_for(self.events.wagon_ids)
 
     def apply(self, places=None, now=None):
         """Returns each event's outcome. `now` is the wall clock, if there is one."""
         places = np.arange(len(self.events)) if places is None else np.array(places, np.int64)
         clock = NEVER if now is None else to_micros(now)
         steps = make_steps(self.events.rows["wagon"][places], places, clock, scored=False)
-        read_inputs(self.ledger.records, self.rules, self.terms, steps, self.events)
+        read_inputs(self.states.records, self.layout_spec, self.specs, steps, self.events)
         return steps["outcome"].tolist()
 
     def features(self, at):
         steps = make_steps(self.slots, TICK, to_micros(at))
-        inputs = read_inputs(self.ledger.records, self.rules, self.terms, steps, self.events)
+        inputs = read_inputs(self.states.records, self.layout_spec, self.specs, steps, self.events)
         assert set(inputs.scores["as_of"].tolist()) <= {to_micros(at)}
         return {
-            self.ledger.wagon_ids[slot]: _named(self.fleet, values, self.events.words)
+            self.states.wagon_ids[slot]: _named(self.fleet, values, self.events.categories)
             for slot, values in zip(inputs.scores["slot"], inputs.reported, strict=True)
         }
 
     @property
     def size(self):
-        return sum(len(self.ledger[slot]) for slot in self.slots)
+        return sum(len(self.states[slot]) for slot in self.slots)
 
 
 def assert_as_oracle(found, toml, events, at):

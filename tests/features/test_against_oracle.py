@@ -11,7 +11,7 @@ from tests.features.oracle import recorded, time_of
 from tests.features.paths import (
     FEATURES,
     START,
-    Live,
+    LiveFleet,
     assert_as_oracle,
     day,
     fleet_toml,
@@ -20,8 +20,8 @@ from tests.features.paths import (
     telemetry,
     work,
 )
+from wagonwatch.core.events.rows import APPLIED, REPEAT
 from wagonwatch.core.features.catalogue import FEATURE_TYPES
-from wagonwatch.core.ledger.streams import APPLIED, REPEAT
 from wagonwatch_schemas.events import KINDS
 
 # Few days and few times of day, so that ties and the edges of buckets and windows are common.
@@ -103,7 +103,7 @@ def test_snapshots_equal_the_oracle(toml, events, moments):
 @settings(max_examples=120)
 @given(tomls, histories(), st.lists(times, min_size=2, max_size=4), st.integers(1, 20), st.booleans())
 def test_live_features_equal_the_oracle_in_any_order_of_arrival(toml, events, moments, batch, wall_clock):
-    live, waiting = Live(toml, events), list(range(len(events)))
+    live, waiting = LiveFleet(toml, events), list(range(len(events)))
     for at in [*sorted(moments), day(360)]:
         due = [i for i in waiting if max(time_of(events[i]), recorded(events[i])) <= at]
         waiting = [i for i in waiting if i not in due]
@@ -120,7 +120,7 @@ def test_the_order_of_readings_leaves_no_trace_in_the_last_digit(bucket):
     events = [
         telemetry(day(i / 97), readings={"heat": 40 + i * 37 % 101 / 10, "shock": i / 7}) for i in range(290)
     ]
-    forward, backward = Live(fleet_toml(bucket), events), Live(fleet_toml(bucket), events[::-1])
+    forward, backward = LiveFleet(fleet_toml(bucket), events), LiveFleet(fleet_toml(bucket), events[::-1])
     forward.apply()
     backward.apply()
     assert forward.features(day(3)) == backward.features(day(3))

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.features.paths import Live, assert_as_oracle, day, fleet_toml, offline, telemetry, work
+from tests.features.paths import LiveFleet, assert_as_oracle, day, fleet_toml, offline, telemetry, work
 from tests.public_data import public_data
-from wagonwatch.core.ledger.streams import APPLIED
+from wagonwatch.core.events.rows import APPLIED
 
 KM_PER_MILE = 1.609344
 
@@ -15,7 +15,7 @@ def readings(*kms, every=1):
 
 def last_features(events):
     end = max(event["time"] for event in events)
-    live = Live(fleet_toml(), events[::-1])
+    live = LiveFleet(fleet_toml(), events[::-1])
     assert set(live.apply()) == {APPLIED}
     assert live.features(end) == offline(fleet_toml(), events, [end])[end]
     assert_as_oracle(live.features(end), fleet_toml(), events, end)
@@ -90,7 +90,7 @@ def test_summing_up_does_not_settle_a_stuck_odometer_too_soon(stuck_days):
     events = [work(day(1)), *readings(*range(900_000, 920_000, 100), *[0] * stuck_days)]
     events.append(telemetry(day(566 + stuck_days), distance_km=1.0))
     events.append(telemetry(day(200 + stuck_days), odometer_km=940_000.0))
-    live = Live(fleet_toml(), events)
+    live = LiveFleet(fleet_toml(), events)
     assert set(live.apply()) == {APPLIED}
     assert_as_oracle(live.features(day(800)), fleet_toml(), events, day(800))
 

@@ -7,10 +7,10 @@ from pydantic import BaseModel
 
 from tests.features.paths import fleet_toml
 from tests.public_data import ROOT
+from wagonwatch.core.config.fleet import FleetConfig, WorkOrder, parse_fleet
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.features.catalogue import FEATURE_TYPES
-from wagonwatch.core.fleet import Fleet, WorkOrder, parse_fleet
-from wagonwatch.core.ledger.layout import Layout
+from wagonwatch.core.state.layout import Layout
 
 MONTH = '\nfeatures.month.type = "month"\n'
 
@@ -101,7 +101,7 @@ def test_a_byte_order_mark_is_no_mistake():
 
 def test_the_reference_names_every_key_and_its_example_is_valid():
     page = (ROOT / "docs/fleet-toml.md").read_text()
-    parts = [field.annotation for name, field in Fleet.model_fields.items() if name != "files"]
+    parts = [field.annotation for name, field in FleetConfig.model_fields.items() if name != "files"]
     sections = [part for part in parts if isinstance(part, type) and issubclass(part, BaseModel)]
     keys = {
         key for section in (*sections, WorkOrder, *FEATURE_TYPES.values()) for key in section.model_fields

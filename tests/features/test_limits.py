@@ -4,8 +4,17 @@ import datetime as dt
 
 import pytest
 
-from tests.features.paths import Live, assert_as_oracle, day, fleet_toml, offline, register, telemetry, work
-from wagonwatch.core.ledger.streams import APPLIED, MAX_WORKS, REPEAT, TOO_LATE, TOO_MANY, UNCHECKABLE
+from tests.features.paths import (
+    LiveFleet,
+    assert_as_oracle,
+    day,
+    fleet_toml,
+    offline,
+    register,
+    telemetry,
+    work,
+)
+from wagonwatch.core.events.rows import APPLIED, MAX_MAINTENANCE_ROWS, REPEAT, TOO_LATE, TOO_MANY, UNCHECKABLE
 
 TOML = fleet_toml()
 INSPECTIONS = [work(day(1000 + i), "inspection") for i in range(12)]
@@ -13,7 +22,7 @@ INSPECTIONS = [work(day(1000 + i), "inspection") for i in range(12)]
 
 def outcomes(events, at, toml=TOML):
     """Applies the events in order, and checks the features of those that were not refused."""
-    live = Live(toml, events)
+    live = LiveFleet(toml, events)
     found = live.apply()
     taken = [event for event, outcome in zip(events, found, strict=True) if outcome in (APPLIED, REPEAT)]
     assert_as_oracle(live.features(at), toml, taken, at)
@@ -38,7 +47,7 @@ def test_register_rows_and_sensors_crowd_nothing_out_of_memory():
 
 def test_an_id_is_recognised_whatever_its_time():
     events = [telemetry(day(n), event_id="a", readings={"shock": 1.0}) for n in (0, 1)]
-    assert Live(TOML, events).apply() == [APPLIED, REPEAT]
+    assert LiveFleet(TOML, events).apply() == [APPLIED, REPEAT]
 
 
 def test_an_old_event_that_cannot_count_twice_is_applied():
@@ -48,7 +57,7 @@ def test_an_old_event_that_cannot_count_twice_is_applied():
 
 
 def test_a_wagon_full_of_maintenance_takes_more_once_it_is_old():
-    events = [work(day(i / 100)) for i in range(MAX_WORKS + 1)] + [work(day(500))]
+    events = [work(day(i / 100)) for i in range(MAX_MAINTENANCE_ROWS + 1)] + [work(day(500))]
     assert outcomes(events, day(500))[-3:] == [APPLIED, TOO_MANY, APPLIED]
 
 
@@ -87,13 +96,13 @@ def test_age_follows_the_cancellation_of_a_first_event_years_later():
 def test_years_of_plain_work_orders_are_taken_under_a_wall_clock(order):
     kinds = ("inspection", "repair", "failure")
     events = [work(day(n), kind) for n in range(0, 3000, 30) for kind in kinds[: 1 + n % 7]][::order]
-    live = Live(TOML, events)
+    live = LiveFleet(TOML, events)
     assert set(live.apply(now=day(3000))) == {APPLIED}
     assert_as_oracle(live.features(day(3000)), TOML, events, day(3000))
 
 
 def test_of_two_untimed_register_rows_the_later_to_come_is_an_update():
-    live = Live(TOML, [register(attributes={"tare": tare}) for tare in (22.0, 21.0)])
+    live = LiveFleet(TOML, [register(attributes={"tare": tare}) for tare in (22.0, 21.0)])
     live.apply()
     assert live.features(day(0))["w"]["tare"] == 21
 
@@ -146,6 +155,6 @@ def test_a_replayed_mistake_does_not_age_a_wagon():
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_cancellation_with_no_recorded_time_wins(order):
     repair = work(day(0), event_id="a")
-    live = Live(TOML, [repair, repair | {"cancelled": True}][::order])
+    live = LiveFleet(TOML, [repair, repair | {"cancelled": True}][::order])
     live.apply()
     assert live.features(day(1))["w"]["since_any"] is None

@@ -7,9 +7,9 @@ import pytest
 
 from tests.features.lives import life
 from tests.features.oracle import DAY
-from tests.features.paths import Live, assert_as_oracle, day, fleet_toml, offline
-from wagonwatch.core.ledger import record as rec
-from wagonwatch.core.ledger.streams import APPLIED, REPEAT, TOO_LATE, UNCHECKABLE
+from tests.features.paths import LiveFleet, assert_as_oracle, day, fleet_toml, offline
+from wagonwatch.core.events.rows import APPLIED, REPEAT, TOO_LATE, UNCHECKABLE
+from wagonwatch.core.state import record as rec
 from wagonwatch.core.times import NEVER
 
 FEEDS = ["odometer", "trips", "mixed"]
@@ -18,7 +18,7 @@ FEEDS = ["odometer", "trips", "mixed"]
 def follow(toml, arrivals, check_days):
     """Compares with the oracle now and then. Returns the ledger and the refusals."""
     events = [event for _, event in arrivals]
-    live, taken, refused = Live(toml, events), [], []
+    live, taken, refused = LiveFleet(toml, events), [], []
     for _, period in groupby(range(len(events)), lambda i: (arrivals[i][0] - day(0)) // (check_days * DAY)):
         places = list(period)
         for i, outcome in zip(places, live.apply(places), strict=True):
@@ -37,7 +37,7 @@ def test_events_up_to_a_year_late_are_all_taken(feed, bucket, every_days, years)
     arrivals = life(every_days, years, every_days, feed)
     live, refused = follow(fleet_toml(bucket), arrivals, 140)
     assert refused == []
-    head = rec.read_head(live.ledger[0])
+    head = rec.read_head(live.states[0])
     assert head["route_floor"] > NEVER
     assert head["work_floor"] > NEVER
 
@@ -45,7 +45,7 @@ def test_events_up_to_a_year_late_are_all_taken(feed, bucket, every_days, years)
 @pytest.mark.parametrize("feed", FEEDS)
 def test_a_record_stops_growing(feed):
     arrivals = life(2, 14, 2, feed)
-    live, sizes = Live(fleet_toml(), [event for _, event in arrivals]), []
+    live, sizes = LiveFleet(fleet_toml(), [event for _, event in arrivals]), []
     for start in range(0, len(arrivals), 100):
         live.apply(range(start, min(start + 100, len(arrivals))))
         sizes.append(live.size)

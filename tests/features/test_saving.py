@@ -5,15 +5,15 @@ import random
 import pytest
 
 from tests.features.lives import life
-from tests.features.paths import Live, fleet_toml
-from wagonwatch.core.ledger import record as rec
-from wagonwatch.core.ledger.ledger import Ledger
+from tests.features.paths import LiveFleet, fleet_toml
+from wagonwatch.core.state import record as rec
+from wagonwatch.core.state.wagon_states import WagonStates
 
 
 def restored(live, saved, changes=()):
-    ledger = Ledger(live.fleet.layout)
-    ledger.restore(live.ledger.wagon_ids, [bytes(record) for record in saved], changes)
-    return ledger
+    states = WagonStates(live.fleet.layout)
+    states.restore(live.states.wagon_ids, [bytes(record) for record in saved], changes)
+    return states
 
 
 def contents(record):
@@ -31,27 +31,27 @@ def test_a_worker_that_restarts_from_what_it_saved_ends_as_one_that_did_not(buck
     for feed in ("odometer", "trips", "mixed"):
         arrivals += [(at, event | {"wagon_id": feed}) for at, event in life(4, years, every_days, feed)]
     arrivals.sort(key=lambda pair: pair[0])
-    steady, restarting = (Live(fleet_toml(bucket), [event for _, event in arrivals]) for _ in range(2))
+    steady, restarting = (LiveFleet(fleet_toml(bucket), [event for _, event in arrivals]) for _ in range(2))
     saved, changes, start, sent, whole = [b""] * 3, [b""] * 3, 0, 0, 0
     while start < len(arrivals):
         places = range(start, start := min(start + rng.choice([1, 1, 3, 30]), len(arrivals)))
         assert steady.apply(places) == restarting.apply(places)
-        for slot, (taken, is_whole) in enumerate(restarting.ledger.take_changes(restarting.slots)):
+        for slot, (taken, is_whole) in enumerate(restarting.states.take_changes(restarting.slots)):
             saved[slot], changes[slot] = (bytes(taken), b"") if is_whole else (saved[slot], bytes(taken))
             sent, whole = sent + len(taken), whole + len(saved[slot])
         copy = restored(restarting, saved, changes)
         assert [contents(copy[slot]) for slot in range(3)] == [
-            contents(restarting.ledger[slot]) for slot in range(3)
+            contents(restarting.states[slot]) for slot in range(3)
         ]
         if rng.random() < 0.1:
-            restarting.ledger = copy
+            restarting.states = copy
             assert restarting.features(now := arrivals[start - 1][0]) == steady.features(now)
     assert sent < whole / 2
 
 
 @pytest.fixture(scope="module")
 def live():
-    live = Live(fleet_toml(), [event for _, event in life(1, 1, 5, "mixed")])
+    live = LiveFleet(fleet_toml(), [event for _, event in life(1, 1, 5, "mixed")])
     live.apply()
     return live
 
@@ -59,7 +59,7 @@ def live():
 @pytest.mark.parametrize("length", [0, 1, rec.HEAD.itemsize, 1000, -8])
 def test_a_cut_record_is_refused(live, length):
     with pytest.raises(ValueError, match="the record of wagon w is missing or damaged"):
-        restored(live, [live.ledger[0].tobytes()[:length]])
+        restored(live, [live.states[0].tobytes()[:length]])
 
 
 @pytest.mark.parametrize(
@@ -68,46 +68,48 @@ def test_a_cut_record_is_refused(live, length):
         (rec.CELLS, "count", 1),
         (rec.CELLS, "offset", 0),
         (rec.MEMORY, "count", 5),
-        (rec.SEEN, "start", -1),
-        (rec.SEEN, "count", -1),
-        (rec.SEEN, "capacity", 200),
+        (rec.DEDUP, "start", -1),
+        (rec.DEDUP, "count", -1),
+        (rec.DEDUP, "capacity", 200),
         (rec.ODOMETER, "width", 4),
-        (rec.WORKS, "count", 2**31 - 1),
-        (rec.WORKS, "offset", 1024),
+        (rec.MAINTENANCE_ROWS, "count", 2**31 - 1),
+        (rec.MAINTENANCE_ROWS, "offset", 1024),
         (rec.WINDOWS + 2, "capacity", 2**31 - 1),
     ],
 )
 def test_a_record_with_a_wrong_directory_is_refused(live, table, field, value):
-    record = live.ledger[0].copy()
+    record = live.states[0].copy()
     rec.read_directory(record)[field][table] = value
     with pytest.raises(ValueError, match="damaged"):
         restored(live, [record])
 
 
 def test_a_record_with_no_free_row_is_refused(live):
-    record = live.ledger[0].copy()
-    works = rec.read_directory(record)[rec.WORKS]
+    record = live.states[0].copy()
+    works = rec.read_directory(record)[rec.MAINTENANCE_ROWS]
     works["count"] = works["capacity"] - works["start"]
     with pytest.raises(ValueError, match="damaged"):
         restored(live, [record])
 
 
 def test_a_record_of_another_layout_is_refused(live):
-    other = Live('[features]\nmonth = { type = "month" }', [event for _, event in life(1, 1, 50, "trips")])
+    other = LiveFleet(
+        '[features]\nmonth = { type = "month" }', [event for _, event in life(1, 1, 50, "trips")]
+    )
     with pytest.raises(ValueError, match="damaged"):
-        restored(live, [other.ledger[0]])
+        restored(live, [other.states[0]])
 
 
 def test_nothing_to_restore():
-    assert len(restored(Live(fleet_toml(), []), [])) == 0
+    assert len(restored(LiveFleet(fleet_toml(), []), [])) == 0
 
 
 def test_changes_that_are_cut_or_belong_to_another_record_are_refused():
-    lives = [Live(fleet_toml(), [event for _, event in life(1, years, 5, "mixed")]) for years in (1, 2)]
+    lives = [LiveFleet(fleet_toml(), [event for _, event in life(1, years, 5, "mixed")]) for years in (1, 2)]
     saved = []
     for live in lives:
         live.apply()
-        saved.append([bytes(live.ledger.take_changes(live.slots)[0][0]) for _ in ("whole", "changes")])
+        saved.append([bytes(live.states.take_changes(live.slots)[0][0]) for _ in ("whole", "changes")])
     (whole, changes), (_, foreign) = saved
     restored(lives[0], [whole], [changes])
     for unfit in (changes[:-1], changes + b"0", changes[:10], foreign):

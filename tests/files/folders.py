@@ -3,8 +3,8 @@
 import pytest
 
 from wagonwatch.adapters.files import read_history
+from wagonwatch.core.config.fleet import parse_fleet
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.fleet import parse_fleet
 
 FEATURES = """
 [features.age]

@@ -15,7 +15,7 @@ from polars.testing import assert_frame_equal
 
 from tests.files.folders import read, refusal
 from wagonwatch.adapters.files import delimited, read_fleet
-from wagonwatch.adapters.history import MAINTENANCE, TELEMETRY, WAGONS
+from wagonwatch.adapters.files.history import MAINTENANCE, TELEMETRY, WAGONS
 from wagonwatch.core.errors import UserError
 
 CLEAN = (

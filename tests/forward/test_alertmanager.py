@@ -8,8 +8,8 @@ import pytest
 
 from tests.deploy.tools import program
 from tests.forward.receivers import LOOPBACK_ONLY, command, logged, receiver
+from wagonwatch.forward.alertmanager import Labels
 from wagonwatch.local.processes import Child, free_port
-from wagonwatch.stream.forward.alertmanager import Labels
 
 
 class Alertmanager:

@@ -2,21 +2,23 @@
 
 import pytest
 
-from wagonwatch.stream.forward.backlog import LONGEST_WAIT, PATIENCE, Answer, Backlog, Parcel
+from wagonwatch.forward.backlog import LONGEST_WAIT, PATIENCE, Answer, Backlog, PendingMessage
 
 
-def play(parcels, answer, seconds):
+def play(pending_messages, answer, seconds):
     """`parcels` maps each arrival time to ids, which start with their wagon. Returns what became of them."""
     backlog, taken, aside, tries = Backlog(), [], [], []
     for now in range(seconds):
-        for name in parcels.get(now, ()):
-            backlog.add(Parcel(name, name[0], b""))
-        answers = {parcel: answer(parcel.id, now) for parcel in backlog.due(now, 8)}
-        taken += [parcel.id for parcel, said in answers.items() if said is Answer.TAKEN]
+        for name in pending_messages.get(now, ()):
+            backlog.add(PendingMessage(name, name[0], b""))
+        answers = {
+            pending_message: answer(pending_message.id, now) for pending_message in backlog.due(now, 8)
+        }
+        taken += [pending_message.id for pending_message, said in answers.items() if said is Answer.TAKEN]
         tries += [now] * len(answers)
-        for parcel in backlog.settle(answers, now):
-            aside.append(parcel.id)
-            backlog.remove(parcel)
+        for pending_message in backlog.settle(answers, now):
+            aside.append(pending_message.id)
+            backlog.remove(pending_message)
     return taken, aside, tries
 
 
@@ -50,17 +52,26 @@ def test_a_rejected_message_is_given_up_even_with_no_other_wagon_to_compare():
 
 
 def test_retry_after_pauses_every_wagon():
-    backlog, first = Backlog(), Parcel("a1", "a", b"")
+    backlog, first = Backlog(), PendingMessage("a1", "a", b"")
     backlog.add(first)
-    backlog.add(Parcel("b1", "b", b""))
+    backlog.add(PendingMessage("b1", "b", b""))
     backlog.settle({first: Answer.THROTTLED}, 0, retry_after=120)
     assert (len(backlog.due(119, 8)), len(backlog.due(120, 8))) == (0, 2)
 
 
 def test_the_place_kept_is_the_first_message_still_owed():
     backlog = Backlog()
-    parcels = [Parcel(name, name[0], b"", 3, offset) for offset, name in enumerate(["a1", "b1", "a2", "c1"])]
-    for parcel in parcels:
-        backlog.add(parcel)
-    backlog.settle({parcels[0]: Answer.TAKEN, parcels[1]: Answer.FAILED, parcels[3]: Answer.TAKEN}, 0)
+    pending_messages = [
+        PendingMessage(name, name[0], b"", 3, offset) for offset, name in enumerate(["a1", "b1", "a2", "c1"])
+    ]
+    for pending_message in pending_messages:
+        backlog.add(pending_message)
+    backlog.settle(
+        {
+            pending_messages[0]: Answer.TAKEN,
+            pending_messages[1]: Answer.FAILED,
+            pending_messages[3]: Answer.TAKEN,
+        },
+        0,
+    )
     assert backlog.oldest() == {3: 1}

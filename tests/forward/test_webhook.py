@@ -7,10 +7,10 @@ from click.testing import CliRunner
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.forward.receivers import LOOPBACK_ONLY, command, logged, receiver
-from wagonwatch.adapters.broker import open_broker, partition_of
+from wagonwatch.adapters.kafka.client import open_broker, partition_of
 from wagonwatch.adapters.topics import partition_counts
 from wagonwatch.cli import main
-from wagonwatch.stream.forward.signing import Signer
+from wagonwatch.forward.signing import Signer
 
 SECRET, OTHER = (f"whsec_{base64.b64encode(bytes(range(n, n + 32))).decode()}" for n in (0, 1))
 SIGNED = LOOPBACK_ONLY | {"WAGONWATCH_WEBHOOK_SECRET": SECRET}

@@ -22,8 +22,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.deploy.tools import ROOT, eventually, invoke, output_of, program
 from tests.harness import Site
-from wagonwatch.adapters.broker import partition_of
-from wagonwatch.adapters.kafka_clients import admin, consumer
+from wagonwatch.adapters.kafka.admin import admin, consumer
+from wagonwatch.adapters.kafka.client import partition_of
 from wagonwatch.local.processes import LOOPBACK, Child, free_port
 from wagonwatch.local.redis_server import RedisServer
 from wagonwatch.local.services import PARTITIONS, prepare

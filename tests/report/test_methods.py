@@ -7,11 +7,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.inspection import partial_dependence
 from sklearn.inspection import permutation_importance as their_importance
 
-from wagonwatch.core.insight.ale import ale, make_axis, pair_ale
-from wagonwatch.core.insight.association import associations
-from wagonwatch.core.insight.dependence import ice, pair_dependence, value_grid
-from wagonwatch.core.insight.shuffling import interactions, permutation_importance
-from wagonwatch.core.insight.suspicions import find_spikes, lone_power, worst_reversal
+from wagonwatch.offline.insight.ale import ale, make_axis, pair_ale
+from wagonwatch.offline.insight.association import associations
+from wagonwatch.offline.insight.dependence import ice, pair_dependence, value_grid
+from wagonwatch.offline.insight.shuffling import interactions, permutation_importance
+from wagonwatch.offline.insight.suspicions import find_spikes, lone_power, worst_reversal
 
 RHO = 0.9
 

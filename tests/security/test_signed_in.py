@@ -21,10 +21,10 @@ from kafka import KafkaProducer
 
 from tests.deploy.tools import ROOT, eventually, invoke
 from tests.harness import WAGONWATCH, wagonwatch
+from wagonwatch.adapters.redis.client import connect
+from wagonwatch.adapters.redis.keys import Keys
+from wagonwatch.adapters.redis.partition_store import PartitionStore
 from wagonwatch.adapters.settings import Settings
-from wagonwatch.adapters.state.client import connect
-from wagonwatch.adapters.state.keys import Keys
-from wagonwatch.adapters.state.partition_store import PartitionStore
 from wagonwatch.cli.app import run_async
 from wagonwatch.core.errors import UserError
 from wagonwatch.local.processes import LOOPBACK, Child, free_port

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from stdnum import luhn
 
-from wagonwatch.core.fleet import parse_fleet
+from wagonwatch.core.config.fleet import parse_fleet
 from wagonwatch.local.simulator import PLANTED_EFFECTS, simulate
 from wagonwatch_schemas.events import MaintenanceEvent, TelemetryEvent, WagonEvent
 

@@ -9,21 +9,21 @@ from hypothesis import strategies as st
 from redis.asyncio import Connection, Redis
 
 from tests.alerts.yard import REAL_NOW, Record, day, linear_model
-from wagonwatch.adapters.state.keys import Keys
-from wagonwatch.adapters.state.packing import pack_quickly
-from wagonwatch.adapters.state.progress import Outbox, Progress
-from wagonwatch.adapters.state.writes import Writes
-from wagonwatch.core.engine import Desk, Engine
+from wagonwatch.adapters.redis.checkpoint import Checkpoint, Outbox
+from wagonwatch.adapters.redis.keys import Keys
+from wagonwatch.adapters.redis.packing import pack_quickly
+from wagonwatch.adapters.redis.transaction import Transaction
+from wagonwatch.core.engine import Engine, ModelRuntime
 from wagonwatch.core.times import to_micros
-from wagonwatch.stream.decode import Decoder
-from wagonwatch.stream.intake import Intake
-from wagonwatch.stream.shift import Shift
-from wagonwatch.stream.waiting import WaitingRoom
+from wagonwatch.stream.input.decode import Decoder
+from wagonwatch.stream.input.delayed import DelayedEvents
+from wagonwatch.stream.input.merge import TopicMerger
+from wagonwatch.stream.partition.processor import PartitionProcessor
 from wagonwatch_schemas.alerts import Alert
 from wagonwatch_schemas.names import Names
 from wagonwatch_schemas.scores import Score
 
-DESK = Desk(linear_model({"shocks": 0.1, "days_since_last_interv": 0.001}))
+RUNTIME = ModelRuntime(linear_model({"shocks": 0.1, "days_since_last_interv": 0.001}))
 pack_quickly(CLIENT := Redis())
 QUICK = CLIENT.connection_pool.make_connection()
 
@@ -84,15 +84,17 @@ CUT = st.builds(
     st.lists(st.tuples(st.integers(0, 3), ENCODED | CUT | st.binary(max_size=20)), max_size=12), st.booleans()
 )
 def test_every_message_is_applied_held_or_dead_lettered(messages, wall):
-    intake = Intake([0] * 4, [0] * 4)
+    merger = TopicMerger([0] * 4, [0] * 4)
     for stream, body in messages:
-        offset = intake.positions[stream]
-        intake.receive(stream, [Record(body, None, offset)], offset + 1, offset + 1)
-    shift = Shift(Engine(DESK), Progress([0] * 4, "linear"), intake, WaitingRoom({}), Names(), (0, 1), wall)
+        offset = merger.positions[stream]
+        merger.receive(stream, [Record(body, None, offset)], offset + 1, offset + 1)
+    processor = PartitionProcessor(
+        Engine(RUNTIME), Checkpoint([0] * 4, "linear"), merger, DelayedEvents({}), Names(), (0, 1), wall
+    )
     letters = 0
-    while shift.step(REAL_NOW, may_sweep=True):
-        writes = Writes(Keys("test").partition(0))
-        delivery = shift.save(writes)
+    while processor.step(REAL_NOW, may_sweep=True):
+        writes = Transaction(Keys("test").partition(0))
+        delivery = processor.save(writes)
         for command in writes.commands:
             assert b"".join(QUICK.pack_command(*command)) == b"".join(Connection().pack_command(*command))
         assert Outbox.load(delivery.outbox.dump()).alerts == delivery.outbox.alerts
@@ -102,10 +104,10 @@ def test_every_message_is_applied_held_or_dead_lettered(messages, wall):
         for body in filter(None, delivery.scores):
             Score.model_validate_json(bytes(body))
     outcomes = Counter()
-    for (_, outcome), count in shift.take_counts().items():
+    for (_, outcome), count in processor.take_counts().items():
         outcomes[outcome] += count
-    assert shift.progress.offsets == intake.positions
-    assert outcomes["applied"] + outcomes["repeat"] + letters + len(shift.waiting) == len(messages)
+    assert processor.progress.offsets == merger.positions
+    assert outcomes["applied"] + outcomes["repeat"] + letters + len(processor.waiting) == len(messages)
 
 
 @given(
@@ -117,20 +119,20 @@ def test_a_backlog_is_merged_by_time_however_it_is_fetched(events, chance, most)
 
     times = [sorted(at for given, at in events if given == stream) for stream in range(4)]
     topics = [[record(offset, at) for offset, at in enumerate(topic)] for topic in times]
-    intake, decoder = (
-        Intake([0] * 4, [len(topic) for topic in topics]),
-        Decoder(DESK.scoring.encoder, 0, 1, ()),
+    merger, decoder = (
+        TopicMerger([0] * 4, [len(topic) for topic in topics]),
+        Decoder(RUNTIME.scoring.encoder, 0, 1, ()),
     )
     taken = []
-    while intake.lag:
+    while merger.lag:
         stream = chance.randrange(1, 3)
-        records = topics[stream][intake.positions[stream] :][: chance.randrange(1, 6)]
-        intake.receive(stream, records, intake.positions[stream] + len(records), len(topics[stream]))
+        records = topics[stream][merger.positions[stream] :][: chance.randrange(1, 6)]
+        merger.receive(stream, records, merger.positions[stream] + len(records), len(topics[stream]))
         if chance.random() < 0.2:
-            intake.decode_again()
-        if parcels := intake.take(decoder, REAL_NOW, most):
-            intake.consume(parcels)
-            for parcel in (parcels[row] for row in range(len(parcels))):
-                assert parcel.record is topics[parcel.stream][parcel.record.offset]
-                taken.append((parcel.known, parcel.stream))
+            merger.decode_again()
+        if batch := merger.take(decoder, REAL_NOW, most):
+            merger.consume(batch)
+            for item in (batch[row] for row in range(len(batch))):
+                assert item.record is topics[item.stream][item.record.offset]
+                taken.append((item.known, item.stream))
     assert taken == sorted((to_micros(day(at)), stream) for stream, at in events)

@@ -14,15 +14,15 @@ import pytest
 import redis
 
 from tests.alerts.yard import REAL_NOW, Record, linear_model
+from wagonwatch.adapters.redis.client import connect
+from wagonwatch.adapters.redis.keys import Keys
+from wagonwatch.adapters.redis.partition_store import PartitionStore
+from wagonwatch.adapters.redis.registry import Registry
 from wagonwatch.adapters.settings import Settings
-from wagonwatch.adapters.state.client import connect
-from wagonwatch.adapters.state.keys import Keys
-from wagonwatch.adapters.state.partition_store import PartitionStore
-from wagonwatch.adapters.state.registry import Registry
-from wagonwatch.core.engine import Desk, Engine
-from wagonwatch.core.scores import latest_scores
+from wagonwatch.core.engine import Engine, ModelRuntime
+from wagonwatch.core.score_messages.build import latest_scores
 from wagonwatch.core.times import NEVER
-from wagonwatch.stream.decode import Decoder
+from wagonwatch.stream.input.decode import Decoder
 from wagonwatch_schemas.alerts import Alert
 from wagonwatch_schemas.scores import Score
 
@@ -51,18 +51,20 @@ async def reopened(url):
     async with connect(Settings(redis=url)) as client:
         registry = Registry(client, Keys(PREFIX))
         deployment = await registry.require()
-        desk = Desk(await registry.load_model(deployment.model_id), deployment.layout, deployment.memos)
+        runtime = ModelRuntime(
+            await registry.load_model(deployment.model_id), deployment.layout, deployment.memos
+        )
         for number in range(deployment.partitions):
-            store, ledger = PartitionStore(client, registry.keys, number), desk.new_ledger()
+            store, states = PartitionStore(client, registry.keys, number), runtime.new_states()
             assert (await store.claim()).progress.model_id == deployment.model_id
-            await store.load_records(ledger, await store.wagon_ids())
-            engine = Engine(desk, ledger, await store.load_cases())
-            fresh = latest_scores(desk.scoring, ledger, [engine.rescore(np.arange(len(ledger)), NEVER)])
+            await store.load_records(states, await store.wagon_ids())
+            engine = Engine(runtime, states, await store.load_alert_states())
+            fresh = latest_scores(runtime.scoring, states, [engine.rescore(np.arange(len(states)), NEVER)])
             yield (
                 await store.load_scores(fresh.wagon_ids),
                 list(map(bytes, fresh.bodies)),
                 await store.table(store.keys.open),
-                engine.cases,
+                engine.alert_states,
             )
 
 
@@ -75,7 +77,7 @@ def test_the_state_of_format_1_opens_whole(redis_server):
         return [partition async for partition in reopened(redis_server.url)]
 
     wagons = alerts = 0
-    for saved, fresh, messages, cases in asyncio.run(partitions()):
+    for saved, fresh, messages, alert_states in asyncio.run(partitions()):
         for old, new in zip(
             map(Score.model_validate_json, saved), map(Score.model_validate_json, fresh), strict=True
         ):
@@ -86,7 +88,7 @@ def test_the_state_of_format_1_opens_whole(redis_server):
             )
             assert new.contributions == pytest.approx(old.contributions)
         for wagon_id, body in messages.items():
-            assert cases[wagon_id].alert_id == Alert.model_validate_json(body).data.alert_id
+            assert alert_states[wagon_id].alert_id == Alert.model_validate_json(body).data.alert_id
         wagons, alerts = wagons + len(saved), alerts + len(messages)
     assert wagons == 8
     assert alerts > 0
@@ -116,7 +118,7 @@ def test_the_state_of_format_1_opens_whole(redis_server):
     ],
 )
 def test_events_keep_the_numbers_by_which_format_1_remembers_them(stream, fields, identity, content):
-    decoder = Decoder(Desk(linear_model()).scoring.encoder, 0, 1, ())
+    decoder = Decoder(ModelRuntime(linear_model()).scoring.encoder, 0, 1, ())
     events = decoder.decode(
         stream, [Record(json.dumps({"wagon_id": "a"} | fields).encode())], REAL_NOW
     ).events

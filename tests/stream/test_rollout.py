@@ -7,9 +7,9 @@ import pytest
 import redis
 
 from tests.stream.live import assert_live_equals_offline, read_stream
-from wagonwatch.adapters.data_folder import open_timeline
+from wagonwatch.adapters.files.data_folder import open_timeline
 from wagonwatch.adapters.model_folder import load_model, write_model
-from wagonwatch.core.fleet import parse_fleet
+from wagonwatch.core.config.fleet import parse_fleet
 from wagonwatch.offline.training import train
 
 WITHIN_THE_STATE = """

@@ -140,7 +140,7 @@ def test_an_event_that_cannot_be_checked_is_refused_and_a_broken_device_halts_no
 
 FAULTY = """
 from wagonwatch.cli import main
-from wagonwatch.stream.decode import Decoder
+from wagonwatch.stream.input.decode import Decoder
 def fail(*_): raise ValueError("a fault of ours")
 Decoder._find_owner = fail
 main()

@@ -5,12 +5,12 @@ import sys
 from datetime import UTC, datetime, timedelta
 
 from tests.stream.live import latest_scores, produce
-from wagonwatch.stream.turns import Platforms, RightOfWay
+from wagonwatch.stream.scheduling import AlertPriority, BatchSlots
 
 UNHURRIED = """
 from wagonwatch.cli import main
-from wagonwatch.stream import partition
-from wagonwatch.stream.shift import Shift
+from wagonwatch.stream.partition import task as partition
+from wagonwatch.stream.partition.processor import Shift
 partition._COMMIT_SECONDS = partition._PULSE_SECONDS = 600
 apply = Shift._apply
 def telling(shift, parcels, now):
@@ -34,15 +34,15 @@ def test_a_score_that_is_still_gathering_is_delivered_at_a_stop(site, simulated)
 
 def test_few_batches_are_in_hand_at_once_and_stuck_ones_lose_their_place():
     async def run():
-        platforms, inside, most = Platforms(), set(), 0
+        batch_slots, inside, most = BatchSlots(), set(), 0
 
         async def stuck():
-            async with platforms.taken():
+            async with batch_slots.taken():
                 await asyncio.Event().wait()
 
         async def batch(number):
             nonlocal most
-            async with platforms.taken():
+            async with batch_slots.taken():
                 inside.add(number)
                 most = max(most, len(inside))
                 await asyncio.sleep(0)
@@ -60,7 +60,7 @@ def test_few_batches_are_in_hand_at_once_and_stuck_ones_lose_their_place():
 
 def test_an_alert_that_cannot_be_delivered_does_not_stop_the_others():
     async def run():
-        right, order = RightOfWay(), []
+        right, order = AlertPriority(), []
 
         async def other():
             await right.give_way()

@@ -7,11 +7,17 @@ import orjson
 from hypothesis import given
 from hypothesis import strategies as st
 
+from wagonwatch.core.score_messages.json_template import PLACEHOLDER, JsonTemplate
 from wagonwatch.core.times import to_iso, to_micros
-from wagonwatch.core.weave import CELL, Template
 
-TEMPLATE = Template(
-    {"a,": CELL, "b": {"x": CELL, '"': CELL, "y": CELL}, "c": CELL, "d": CELL}, [0, 1, 0, 1, 2, 3]
+TEMPLATE = JsonTemplate(
+    {
+        "a,": PLACEHOLDER,
+        "b": {"x": PLACEHOLDER, '"': PLACEHOLDER, "y": PLACEHOLDER},
+        "c": PLACEHOLDER,
+        "d": PLACEHOLDER,
+    },
+    [0, 1, 0, 1, 2, 3],
 )
 TEXT = st.text('",\\{}[]:\0\n é', max_size=6) | st.text(max_size=6)
 TIME = st.datetimes(datetime(1900, 1, 1), datetime(2200, 1, 1), timezones=st.just(UTC)).map(to_micros)

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from click.testing import CliRunner
 
-from wagonwatch.adapters.data_folder import open_timeline
 from wagonwatch.adapters.files import read_fleet
+from wagonwatch.adapters.files.data_folder import open_timeline
 from wagonwatch.cli import main
 from wagonwatch.core.times import to_micros
 from wagonwatch.offline.training import train

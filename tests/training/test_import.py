@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 from tests.training.fleets import TOML, opened, planted, run, scores, write
+from wagonwatch.adapters.files.score_tables import feature_table
 from wagonwatch.adapters.model_folder import load_model
-from wagonwatch.adapters.tables import feature_table
 from wagonwatch.offline.training.table import labelled_table
 
 # Neither in the order of fleet.toml, nor of the alphabet, nor of how common they are.

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import httpx
 from kafka import TopicPartition
 
-from wagonwatch.adapters.kafka_clients import consumer
+from wagonwatch.adapters.kafka.admin import consumer
 from wagonwatch.adapters.model_folder import CARD, FLEET, read_files, seal, write_model
 
 MARKUP = "<img src=x onerror=alert(1)>"

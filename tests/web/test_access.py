@@ -4,7 +4,7 @@ from tests.harness import wagonwatch
 from tests.web.stage import OPERATOR, TOKENS, VIEWER
 from wagonwatch.core.errors import UserError
 from wagonwatch.local.processes import free_port
-from wagonwatch.web import tokens
+from wagonwatch.web.auth import tokens
 
 
 def bearing(secret):

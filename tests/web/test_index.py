@@ -9,14 +9,14 @@ import orjson
 import pytest
 from redis.asyncio import Redis
 
-from wagonwatch.adapters.state.fleet_view import FleetView
-from wagonwatch.adapters.state.keys import Keys
-from wagonwatch.adapters.state.open_alerts import OpenAlerts
-from wagonwatch.adapters.state.registry import Deployment
-from wagonwatch.core.alerts.case import Case
+from wagonwatch.adapters.redis.keys import Keys
+from wagonwatch.adapters.redis.queries.fleet_view import FleetView
+from wagonwatch.adapters.redis.queries.open_alerts import OpenAlerts
+from wagonwatch.adapters.redis.registry import Deployment
 from wagonwatch.core.alerts.message import Message
-from wagonwatch.core.scores import Scores
-from wagonwatch.web.selection import Choice, Selection
+from wagonwatch.core.alerts.state import AlertState
+from wagonwatch.core.score_messages.build import ScoreMessages
+from wagonwatch.web.services.selection import Choice, Selection
 
 PARTITIONS = 3
 WAGONS = [f"{letter}{number}" for letter in ("w", "W", "é", "w-") for number in range(40)]
@@ -31,7 +31,7 @@ def on_redis(redis_server, simulated):
             view = FleetView(client, Keys(uuid4().hex), Deployment.first(model, PARTITIONS, 0))
             for store in view.stores:
                 await store.claim()
-            await work(view, model.fleet.model_copy(update={"fleet": type(model.fleet.fleet)()}))
+            await work(view, model.fleet.model_copy(update={"conventions": type(model.fleet.conventions)()}))
 
     return lambda work: asyncio.run(run(work))
 
@@ -100,7 +100,7 @@ def test_the_copy_follows_changes_rebuilds_and_a_redis_that_goes_back(on_redis):
 
         def write(writes, wagon_ids):
             writes.alerts(
-                [Message(w, orjson.dumps({"data": truth[w]}), Case.after(truth[w])) for w in wagon_ids]
+                [Message(w, orjson.dumps({"data": truth[w]}), AlertState.after(truth[w])) for w in wagon_ids]
             )
 
         for step in range(60):
@@ -132,7 +132,7 @@ def test_pages_of_the_ranking_pass_through_equal_risks(on_redis):
         risks = {wagon_id: chance.choice([0.1, 0.1, 1 / 3, chance.random()]) for wagon_id in WAGONS}
 
         def write(writes, wagon_ids):
-            writes.scores(Scores(wagon_ids, [risks[w] for w in wagon_ids], [b"{}"] * len(wagon_ids)))
+            writes.scores(ScoreMessages(wagon_ids, [risks[w] for w in wagon_ids], [b"{}"] * len(wagon_ids)))
 
         await commit(view, WAGONS, write)
         while page := await view.ranked(9, found[-1] if found else None):

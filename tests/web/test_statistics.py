@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 from tests.web.stage import TRAINED_UNTIL
-from wagonwatch.web.drift import distance
+from wagonwatch.web.api.drift import distance
 
 
 @pytest.fixture(scope="module")

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wagonwatch.core.errors import UserError
-    from wagonwatch.core.model.treeshap import TreeShap
+    from wagonwatch.core.model.trees.treeshap import TreeShap
     from wagonwatch.offline.explain import Explanation, explain
 
 __all__ = ["Explanation", "TreeShap", "UserError", "explain"]
 
 _HOMES = {
     "Explanation": "offline.explain",
-    "TreeShap": "core.model.treeshap",
+    "TreeShap": "core.model.trees.treeshap",
     "UserError": "core.errors",
     "explain": "offline.explain",
 }

@@ -40,7 +40,7 @@ def log_as_json(level: str = "INFO") -> None:
     logging.captureWarnings(True)
     logging.getLogger("wagonwatch").setLevel(level)
     # Faust logs under the name of the module that subclasses it.
-    logging.getLogger("wagonwatch.stream.consumer").setLevel(logging.WARNING)
+    logging.getLogger("wagonwatch.stream.group").setLevel(logging.WARNING)
     # kafka-python warns whenever another thread has kept it waiting for a tenth of a second.
     logging.getLogger("kafka.net.selector").setLevel(logging.ERROR)
     # Python would print these as bare tracebacks.

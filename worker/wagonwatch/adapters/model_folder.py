@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
+from wagonwatch.core.config.fleet import parse_fleet
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.fleet import parse_fleet
-from wagonwatch.core.ledger.events import Floats, category_key
+from wagonwatch.core.events.batch import Floats, category_key
 from wagonwatch.core.model.card import MODEL_FORMAT, ModelCard
-from wagonwatch.core.model.ebm import Ebm
+from wagonwatch.core.model.ebm.model import Ebm
 from wagonwatch.core.model.risk_model import RiskModel, Scorer
-from wagonwatch.core.model.treeshap import TreeShap
+from wagonwatch.core.model.trees.treeshap import TreeShap
 
 MANIFEST, CARD, FLEET, TREES = "manifest.json", "card.json", "fleet.toml", "lightgbm.txt"
 BACKGROUND, TABLES = "background.json", "ebm.json"

@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from wagonwatch.adapters.broker import Broker
 from wagonwatch.adapters.clock import real_time
-from wagonwatch.adapters.control import send_action
-from wagonwatch.adapters.state.fleet_view import FleetView
-from wagonwatch.core.alerts.case import Case
+from wagonwatch.adapters.kafka.client import Broker
+from wagonwatch.adapters.kafka.control import send_action
+from wagonwatch.adapters.redis.queries.fleet_view import FleetView
+from wagonwatch.core.alerts.state import AlertState
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.times import DAY, to_iso, to_micros
 from wagonwatch_schemas.control import MAX_SHELF_DAYS, Acknowledge, OperatorAction, Shelve
@@ -30,42 +30,42 @@ async def act(
     `fields` are those of the action. Without `alert_id`, it is for the wagon's open alert.
     """
     wagon_id = fleet.wagon_id(typed)
-    case = await fleet.case(wagon_id)
+    alert_state = await fleet.alert_state(wagon_id)
     given = {name: value for name, value in fields.items() if value is not None}
     usual = {
         "action_id": uuid.uuid4().hex,
         "at": datetime.now(UTC),
-        "alert_id": case.alert_id if case else "none",
+        "alert_id": alert_state.alert_id if alert_state else "none",
     }
     try:
         action = kind.model_validate(usual | given | {"wagon_id": wagon_id})
     except ValidationError as error:
         raise UserError(f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}.") from None
-    if case and case.has_applied(action.action_id):
+    if alert_state and alert_state.has_applied(action.action_id):
         return action, True
-    if not case or not case.is_open or case.alert_id != action.alert_id:
+    if not alert_state or not alert_state.is_open or alert_state.alert_id != action.alert_id:
         which = f" {action.alert_id}" if "alert_id" in given else ""
         raise NoOpenAlertError(f"Wagon {wagon_id} has no open alert{which}.")
     if isinstance(action, Shelve):
-        now = real_time() if fleet.deployment.clock != "events" else case.as_of
+        now = real_time() if fleet.deployment.clock != "events" else alert_state.as_of
         if not now < to_micros(action.until) <= real_time() + MAX_SHELF_DAYS * DAY:
             raise UserError(
                 f"Shelve until a time after {to_iso(now)}, and at most {MAX_SHELF_DAYS} days from now."
             )
     await send_action(broker, action)
     deadline, pause = time.monotonic() + wait, 0.002
-    while not (done := _in_effect(action, await fleet.case(wagon_id))) and time.monotonic() < deadline:
+    while not (done := _in_effect(action, await fleet.alert_state(wagon_id))) and time.monotonic() < deadline:
         await asyncio.sleep(pause := min(1.5 * pause, 0.05))
     return action, done
 
 
-def _in_effect(action: OperatorAction, case: Case | None) -> bool:
-    if case is None or case.has_applied(action.action_id):
-        return case is not None
-    if not case.is_open or case.alert_id != action.alert_id:
+def _in_effect(action: OperatorAction, alert_state: AlertState | None) -> bool:
+    if alert_state is None or alert_state.has_applied(action.action_id):
+        return alert_state is not None
+    if not alert_state.is_open or alert_state.alert_id != action.alert_id:
         raise NoOpenAlertError(
             f"The alert of wagon {action.wagon_id} was resolved before this could take effect."
         )
     if isinstance(action, Shelve):
-        return case.shelved_until == to_micros(action.until)
-    return isinstance(action, Acknowledge) and case.status == "acknowledged"
+        return alert_state.shelved_until == to_micros(action.until)
+    return isinstance(action, Acknowledge) and alert_state.status == "acknowledged"

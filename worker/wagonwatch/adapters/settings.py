@@ -71,7 +71,7 @@ class Settings(BaseSettings):
         implied = self.kafka_sasl or self.kafka_ca_file or self.kafka_cert_file
         tls = bool(implied) if self.kafka_tls is None else self.kafka_tls
         if tls:
-            from wagonwatch.adapters.kafka_tls import close_tls_at_once
+            from wagonwatch.adapters.kafka.tls import close_tls_at_once
 
             close_tls_at_once()
             context = _tls_context("KAFKA", self.kafka_ca_file, self.kafka_cert_file, self.kafka_key_file)

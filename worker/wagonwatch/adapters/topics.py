@@ -5,7 +5,7 @@ from typing import Any
 
 from kafka import errors
 
-from wagonwatch.adapters.kafka_clients import admin, consumer, is_embedded
+from wagonwatch.adapters.kafka.admin import admin, consumer, is_embedded
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.core.errors import UserError
 from wagonwatch_schemas.names import Names

@@ -24,8 +24,8 @@ def alerts() -> None:
 @with_settings
 def list_alerts(settings: "Settings", limit: int, as_json: bool) -> None:
     """Show the open alerts, highest risk first."""
-    from wagonwatch.adapters.alert_text import describe_worklist
-    from wagonwatch.stream.admin.worklist import read_worklist
+    from wagonwatch.adapters.terminal.alert_text import describe_worklist
+    from wagonwatch.admin.worklist import read_worklist
 
     messages, total = run_async(read_worklist(settings, limit))
     for line in map(json.dumps, messages) if as_json else describe_worklist(messages, total):
@@ -47,7 +47,7 @@ def _action(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _act(settings: "Settings", kind: str, done: str, wagon: str, **fields: Any) -> None:
-    from wagonwatch.stream.admin.worklist import act_on
+    from wagonwatch.admin.worklist import act_on
 
     action, applied = run_async(act_on(settings, kind, wagon, fields))
     alert = f"alert {action.alert_id} of wagon {action.wagon_id}"

@@ -44,12 +44,13 @@ def backtest(
     as_json: bool,
 ) -> None:
     """Show what the alerts would have caught and cost, beside simpler policies."""
-    from wagonwatch.adapters.data_folder import open_history
+    from wagonwatch.adapters.files.data_folder import open_history
     from wagonwatch.adapters.files.output import replacing
     from wagonwatch.adapters.model_folder import load_model
-    from wagonwatch.adapters.progress import notice
+    from wagonwatch.adapters.terminal.progress import notice
     from wagonwatch.core.times import parse_time
-    from wagonwatch.offline.backtest import run, show
+    from wagonwatch.offline.backtest import render as show
+    from wagonwatch.offline.backtest import run
 
     if (miss_cost is None) != (visit_cost is None):
         raise UserError("Give both --miss-cost and --visit-cost, or neither.")
@@ -58,7 +59,7 @@ def backtest(
     if plot.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"{plot}: the plots are a web page, so the name must end in .html.")
     loaded = load_model(model)
-    zone = loaded.fleet.fleet.zone
+    zone = loaded.fleet.conventions.zone
     period = parse_time(start, zone), parse_time(end, zone) if end else None
     costs = run.Costs(miss_cost, visit_cost) if miss_cost and visit_cost else None
     result = run.backtest(loaded, open_history(data, loaded.fleet), *period, thresholds, costs)

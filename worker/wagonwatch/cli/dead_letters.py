@@ -30,11 +30,11 @@ def dead_letters() -> None:
 @with_settings
 def list_dead_letters(settings: "Settings", category: str | None, retried: bool, as_json: bool) -> None:
     """Show each with its source position and cause."""
-    from wagonwatch.adapters.alert_text import printable
-    from wagonwatch.adapters.progress import notice
-    from wagonwatch.stream.admin.dead_letters import Found, list_letters
+    from wagonwatch.adapters.terminal.alert_text import printable
+    from wagonwatch.adapters.terminal.progress import notice
+    from wagonwatch.admin.dead_letters import StoredDeadLetter, list_letters
 
-    def show(found: Found) -> None:
+    def show(found: StoredDeadLetter) -> None:
         text = (found.value or b"").decode(errors="replace")
         if as_json:
             original = {"key_base64": found.key, "value_base64": found.value}
@@ -56,7 +56,7 @@ def list_dead_letters(settings: "Settings", category: str | None, retried: bool,
 @with_settings
 def retry(settings: "Settings", ids: tuple[str, ...], category: str | None) -> None:
     """Send letters to their input topics again: those with these IDS, or all not yet retried."""
-    from wagonwatch.stream.admin.dead_letters import retry_letters
+    from wagonwatch.admin.dead_letters import retry_letters
 
     count = run_async(retry_letters(settings, category, set(ids)))
     click.echo(f"Sent {count:,} dead letters again.")

@@ -46,9 +46,9 @@ def explain(
     """Give the reasons for one wagon's risk."""
     import json
 
-    from wagonwatch.adapters.progress import progress
+    from wagonwatch.adapters.terminal.progress import progress
     from wagonwatch.offline import explain as offline
-    from wagonwatch.offline.explain.showing import Showing
+    from wagonwatch.offline.explain.render import Showing
 
     changes = offline.read_settings(settings, model)
     with progress("Explaining"):

@@ -50,9 +50,9 @@ def forward(
     settings: "Settings", resend_seconds: float, new_only: bool, retry_refused: bool, **receivers: Any
 ) -> None:
     """Pass alerts on to Alertmanager or to a signed webhook, until stopped."""
-    from wagonwatch.adapters.alert_text import printable
     from wagonwatch.adapters.logs import log_as_json, logging_failure
-    from wagonwatch.stream.forward.service import Forwarder
+    from wagonwatch.adapters.terminal.alert_text import printable
+    from wagonwatch.forward.service import Forwarder
 
     forwarder = Forwarder(settings, **receivers)
     if retry_refused:

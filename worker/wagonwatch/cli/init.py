@@ -13,6 +13,6 @@ from wagonwatch.cli.app import data_argument, main
 @click.option("--encoding", default="utf-8", help="Encoding of the text files, such as cp1252.")
 def init(data: Path, force: bool, encoding: str) -> None:
     """Look at the files in DATA and write a fleet.toml for them."""
-    from wagonwatch.offline.init import write_fleet
+    from wagonwatch.offline.init.write import write_fleet
 
     click.echo(write_fleet(data, force=force, encoding=encoding))

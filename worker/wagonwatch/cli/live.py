@@ -23,7 +23,7 @@ def send(settings: "Settings", data: Path, ticks: bool) -> None:
 
     For history, run the worker with `--clock events`, or use `backfill`.
     """
-    from wagonwatch.stream.admin.send import send_folder
+    from wagonwatch.admin.send import send_folder
 
     click.echo(f"Sent {run_async(send_folder(settings, data, ticks)):,} events.")
 
@@ -35,7 +35,7 @@ def send(settings: "Settings", data: Path, ticks: bool) -> None:
 @with_settings
 def feed(settings: "Settings", data: Path, start: str, days_per_minute: float) -> None:
     """Play a data folder as if live, with a tick each midnight, to a worker on `--clock events`."""
-    from wagonwatch.stream.admin.send import play_folder
+    from wagonwatch.admin.send import play_folder
 
     run_async(play_folder(settings, data, start, days_per_minute))
     click.echo("The data has run out.")
@@ -46,7 +46,7 @@ def feed(settings: "Settings", data: Path, start: str, days_per_minute: float) -
 @with_settings
 def tick(settings: "Settings", time: str) -> None:
     """Advance an `events` clock for the whole fleet, and rescore it."""
-    from wagonwatch.adapters.control import send_tick
+    from wagonwatch.adapters.kafka.control import send_tick
 
     run_async(send_tick(settings, time))
     click.echo(f"Sent a tick for {time}.")
@@ -59,7 +59,7 @@ def tick(settings: "Settings", time: str) -> None:
 @with_settings
 def status(settings: "Settings", wait: bool, timeout: float | None, as_json: bool) -> None:
     """Show lag, workers and the live model."""
-    from wagonwatch.stream.admin.status import describe_status, read_status
+    from wagonwatch.admin.status import describe_status, read_status
 
     found = run_async(read_status(settings, wait, timeout))
     click.echo(json.dumps(found, indent=2) if as_json else describe_status(found))
@@ -71,7 +71,7 @@ def status(settings: "Settings", wait: bool, timeout: float | None, as_json: boo
 def export(settings: "Settings", out: Path) -> None:
     """Write the live fleet's latest scores, in the columns of `score`."""
     from wagonwatch.adapters.files import write_table
-    from wagonwatch.stream.admin.export import export_scores
+    from wagonwatch.admin.export import export_scores
 
     table = run_async(export_scores(settings))
     write_table(table, out)
@@ -88,8 +88,8 @@ def tail(settings: "Settings", from_start: bool, limit: int | None, as_json: boo
     from contextlib import closing, suppress
     from itertools import chain, islice
 
-    from wagonwatch.adapters.alert_text import describe_alert
-    from wagonwatch.adapters.alert_topic import follow_alerts
+    from wagonwatch.adapters.kafka.alert_topic import follow_alerts
+    from wagonwatch.adapters.terminal.alert_text import describe_alert
 
     with suppress(KeyboardInterrupt), closing(follow_alerts(settings, from_start)) as batches:
         for body, message in islice(chain.from_iterable(batches), limit):

@@ -26,7 +26,7 @@ def import_(file: Path, data: Path, out: Path, since: str | None, until: str | N
     FILE is what Booster.save_model wrote. Its features are found by name in DATA's fleet.toml, and it is
     calibrated on DATA.
     """
-    from wagonwatch.offline.model_import import import_model, read_foreign
-    from wagonwatch.offline.model_making import make_model
+    from wagonwatch.offline.training.model_import import import_model, read_foreign
+    from wagonwatch.offline.training.model_making import make_model
 
     click.echo(make_model(data, out, until, partial(import_model, read_foreign(file), typed_since=since)))

@@ -20,7 +20,7 @@ page_option = click.option(
 
 def write_page(page: str, path: Path) -> None:
     from wagonwatch.adapters.files.output import replacing
-    from wagonwatch.adapters.progress import notice
+    from wagonwatch.adapters.terminal.progress import notice
 
     with replacing(path) as file:
         file.write(page.encode())
@@ -51,7 +51,7 @@ def report(
     data: Path, model: Path, out: Path, cohorts: tuple[str, ...], pairs: tuple[tuple[str, str], ...]
 ) -> None:
     """Explain the whole model, in a page that works offline."""
-    from wagonwatch.adapters.alert_text import printable
+    from wagonwatch.adapters.terminal.alert_text import printable
     from wagonwatch.offline.report import build_report, open_study, write_report
 
     found = build_report(open_study(data, model, cohorts), cohorts, pairs)

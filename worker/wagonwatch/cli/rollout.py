@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @with_settings
 def promote(settings: "Settings", folder: Path, dry_run: bool, yes: bool) -> None:
     """Make MODEL live on all workers, with no restart."""
-    from wagonwatch.stream.admin import rollout
+    from wagonwatch.admin import rollout
 
     def approve(shift: str) -> bool:
         click.echo(shift)
@@ -36,7 +36,7 @@ def promote(settings: "Settings", folder: Path, dry_run: bool, yes: bool) -> Non
 @with_settings
 def rollback(settings: "Settings") -> None:
     """Return to the model that was live before this one."""
-    from wagonwatch.stream.admin.rollout import roll_back
+    from wagonwatch.admin.rollout import roll_back
 
     click.echo(
         f"Model {run_async(roll_back(settings))} is live again. The workers will now rescore the fleet."
@@ -47,6 +47,6 @@ def rollback(settings: "Settings") -> None:
 @with_settings
 def list_models(settings: "Settings") -> None:
     """Show the live model, and those that a rollback would return to."""
-    from wagonwatch.stream.admin import rollout
+    from wagonwatch.admin import rollout
 
     click.echo("\n".join(run_async(rollout.list_models(settings))))

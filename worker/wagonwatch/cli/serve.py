@@ -59,9 +59,9 @@ def serve(
     """Serve the dashboard and the HTTP API."""
     from wagonwatch.adapters.logs import log_as_json
     from wagonwatch.core.errors import UserError
-    from wagonwatch.web.link import Link
+    from wagonwatch.web.auth.tokens import Tokens
+    from wagonwatch.web.connections import Connections
     from wagonwatch.web.server import run_server
-    from wagonwatch.web.tokens import Tokens
 
     text = (
         tokens_file.read_text("utf-8-sig", "replace") if tokens_file else os.getenv("WAGONWATCH_TOKENS", "")
@@ -70,4 +70,6 @@ def serve(
         raise UserError(f"{tokens_file} holds no token. Add a line such as NAME:operator:SECRET.")
     log_as_json()
     with suppress(KeyboardInterrupt):
-        run_async(run_server(Link(settings, language), (host, port), tokens, allow_host, report, click.echo))
+        run_async(
+            run_server(Connections(settings, language), (host, port), tokens, allow_host, report, click.echo)
+        )

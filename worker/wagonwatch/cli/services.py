@@ -23,7 +23,7 @@ def services(broker: str) -> None:
 
     They listen on free loopback ports, and their data is removed when they stop.
     """
-    from wagonwatch.adapters.progress import notice
+    from wagonwatch.adapters.terminal.progress import notice
     from wagonwatch.local.processes import until_stopped
     from wagonwatch.local.services import local_servers, prepare
 

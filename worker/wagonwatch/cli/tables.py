@@ -19,8 +19,8 @@ _out_option = click.option("--out", type=NEW_FILE, required=True, help="A .csv o
 def features(data: Path, times: tuple[str, ...], out: Path) -> None:
     """Write each wagon's features as they were known at each time."""
     from wagonwatch.adapters.files import read_fleet, write_table
-    from wagonwatch.adapters.progress import notice
-    from wagonwatch.adapters.tables import feature_table
+    from wagonwatch.adapters.files.score_tables import feature_table
+    from wagonwatch.adapters.terminal.progress import notice
     from wagonwatch.offline.tables import snapshots_at
 
     fleet, _ = read_fleet(data)
@@ -40,9 +40,9 @@ def score(data: Path, model: Path, times: tuple[str, ...], out: Path) -> None:
     The features are the model's own. Of DATA's fleet.toml, only [files] is read.
     """
     from wagonwatch.adapters.files import write_table
+    from wagonwatch.adapters.files.score_tables import score_table
     from wagonwatch.adapters.model_folder import load_model
-    from wagonwatch.adapters.progress import notice, progress
-    from wagonwatch.adapters.tables import score_table
+    from wagonwatch.adapters.terminal.progress import notice, progress
     from wagonwatch.offline.tables import snapshots_at
 
     risk_model = load_model(model)

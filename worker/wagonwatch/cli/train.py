@@ -19,7 +19,7 @@ until_option = click.option("--until", metavar="TIME", help="Use nothing that be
 @click.option("--quick", is_flag=True, help="Skip the search for settings, and take fewer snapshots.")
 def train(data: Path, out: Path, until: str | None, kind: str, quick: bool) -> None:
     """Fit a calibrated model, and test it beside the best simple rule."""
-    from wagonwatch.offline.model_making import make_model
     from wagonwatch.offline.training import train
+    from wagonwatch.offline.training.model_making import make_model
 
     click.echo(make_model(data, out, until, partial(train, quick=quick, kind=kind)))

@@ -80,7 +80,7 @@ _accept_loss = click.option(
 def run(settings: "Settings", model: Path, log_level: str, **options: Any) -> None:
     """Run a worker. Start more, here or elsewhere, to share the load."""
     from wagonwatch.adapters.logs import log_as_json, logging_failure
-    from wagonwatch.stream.depot import Options
+    from wagonwatch.stream.context import Options
     from wagonwatch.stream.worker import run_worker
 
     log_as_json(log_level)
@@ -102,7 +102,7 @@ def backfill(
 
     It replaces what is known of the wagons in DATA, and makes MODEL live. Workers may keep running.
     """
-    from wagonwatch.stream.admin.rebuild import rebuild
+    from wagonwatch.admin.rebuild.run import rebuild
 
     done = run_async(rebuild(settings, model, data, remember, accept_loss, until))
     click.echo(f"Loaded {done.events:,} events of {done.wagons:,} wagons. Model {done.model_id} is live.")
@@ -120,8 +120,8 @@ def recover() -> None:
 @with_settings
 def rebuild_state(settings: "Settings", model: Path, accept_loss: bool) -> None:
     """Build the state again from what Kafka holds. Open alerts carry on."""
-    from wagonwatch.core.ledger.layout import REMEMBERED
-    from wagonwatch.stream.admin.rebuild import rebuild
+    from wagonwatch.admin.rebuild.run import rebuild
+    from wagonwatch.core.state.layout import REMEMBERED
 
     run_async(rebuild(settings, model, None, REMEMBERED, accept_loss))
     click.echo("The state is ready to be rebuilt. A worker will now read the input topics from their start.")
@@ -131,6 +131,6 @@ def rebuild_state(settings: "Settings", model: Path, accept_loss: bool) -> None:
 @with_settings
 def skip(settings: "Settings") -> None:
     """Give up the messages that Kafka removed before they were applied."""
-    from wagonwatch.stream.admin.rebuild import skip_lost
+    from wagonwatch.admin.rebuild.run import skip_lost
 
     click.echo(f"Skipped {run_async(skip_lost(settings)):,} messages.")

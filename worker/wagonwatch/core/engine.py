@@ -10,20 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from wagonwatch.core.advance import TICK
-from wagonwatch.core.alerts.case import Case
 from wagonwatch.core.alerts.lifecycle import Lifecycle
-from wagonwatch.core.alerts.message import Message, Sight, Writer
+from wagonwatch.core.alerts.message import AlertWriter, Message, ScoredWagon
+from wagonwatch.core.alerts.state import AlertState
+from wagonwatch.core.events.batch import Events, Ints
+from wagonwatch.core.events.rows import MAINTENANCE, RENEWING_KINDS
 from wagonwatch.core.features.feature import Language
+from wagonwatch.core.features.kernel import TICK
 from wagonwatch.core.features.reader import make_steps
-from wagonwatch.core.ledger import shelf
-from wagonwatch.core.ledger.events import Events, Ints
-from wagonwatch.core.ledger.layout import REMEMBERED, Layout
-from wagonwatch.core.ledger.ledger import Ledger
-from wagonwatch.core.ledger.record import Rows, read_head
-from wagonwatch.core.ledger.streams import MAINTENANCE, RENEWING_KINDS
 from wagonwatch.core.model.risk_model import RiskModel, to_risk
-from wagonwatch.core.scoring import Scored, Scoring
+from wagonwatch.core.model.scoring import ScoredBatch, Scoring
+from wagonwatch.core.state import record_list
+from wagonwatch.core.state.layout import REMEMBERED, Layout
+from wagonwatch.core.state.record import Rows, read_head
+from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import NEVER
 from wagonwatch_schemas.control import OperatorAction
 from wagonwatch_schemas.events import KINDS
@@ -33,7 +33,7 @@ class StaleActionError(Exception):
     """An operator's action names an alert that is not open."""
 
 
-class Desk:
+class ModelRuntime:
     """All that follows from a model and a layout. The engines of one process can share it."""
 
     def __init__(
@@ -47,33 +47,36 @@ class Desk:
         self.model = model
         self.scoring = Scoring(model, layout, memos, remembered)
         self.lifecycle = Lifecycle(model)
-        self.writer = Writer(self.scoring, language)
+        self.writer = AlertWriter(self.scoring, language)
 
-    def new_ledger(self) -> Ledger:
-        return Ledger(self.scoring.layout)
+    def new_states(self) -> WagonStates:
+        return WagonStates(self.scoring.layout)
 
 
 @dataclass
-class Output:
+class EngineOutput:
     """What has happened since the last `Engine.take`."""
 
     messages: list[Message] = field(default_factory=list)
     # Published before, and since lost from our own state.
     adopted: list[Message] = field(default_factory=list)
-    scored: list[Scored] = field(default_factory=list)
+    scored: list[ScoredBatch] = field(default_factory=list)
     touched: list[Ints] = field(default_factory=list)
-    cases: dict[str, Case] = field(default_factory=dict)
-    words: dict[float, str] = field(default_factory=dict)
+    alert_states: dict[str, AlertState] = field(default_factory=dict)
+    categories: dict[float, str] = field(default_factory=dict)
 
 
 class Engine:
     def __init__(
-        self, desk: Desk, ledger: Ledger | None = None, cases: dict[str, Case] | None = None
+        self,
+        runtime: ModelRuntime,
+        states: WagonStates | None = None,
+        alert_states: dict[str, AlertState] | None = None,
     ) -> None:
-        self.desk = desk
-        self.ledger = desk.new_ledger() if ledger is None else ledger
-        self.saved_wagons = len(self.ledger)
-        self.cases: dict[str, Case] = {}
+        self.runtime = runtime
+        self.states = runtime.new_states() if states is None else states
+        self.saved_wagons = len(self.states)
+        self.alert_states: dict[str, AlertState] = {}
         self.open_alerts: Counter[str] = Counter()
         # For each message of the last `process`, the event that led to it.
         self.causes: list[int] = []
@@ -81,44 +84,46 @@ class Engine:
         # While history is read again, alerts stand still.
         self.quiet = False
         # While lost work is done again, a wagon's alert stands still until it is back at its last message.
-        self.catching_up = False
+        self.replaying_lost_writes = False
         self._watched = np.zeros(0, bool)
-        self.output = Output()
-        for wagon_id, case in (cases or {}).items():
-            self.file(wagon_id, case)
-        self.output.cases = {}
+        self.output = EngineOutput()
+        for wagon_id, alert_state in (alert_states or {}).items():
+            self.file(wagon_id, alert_state)
+        self.output.alert_states = {}
 
-    def take(self) -> Output:
-        output, self.output = self.output, Output()
+    def take(self) -> EngineOutput:
+        output, self.output = self.output, EngineOutput()
         return output
 
     def process(self, events: Events, now: int = NEVER) -> Rows:
         """Apply events in order, each as of `now` or its own time if later. Returns their outcomes."""
-        ledger, self.causes = self.ledger, []
-        if news := {key: word for key, word in events.words.items() if key not in ledger.words}:
-            ledger.words |= news
-            self.output.words |= news
-        slots = ledger.enrol([events.wagon_ids[wagon] for wagon in events.rows["wagon"].tolist()])
+        states, self.causes = self.states, []
+        if news := {key: word for key, word in events.categories.items() if key not in states.categories}:
+            states.categories |= news
+            self.output.categories |= news
+        slots = states.slots_for([events.wagon_ids[wagon] for wagon in events.rows["wagon"].tolist()])
         steps = make_steps(slots, np.arange(len(events)), now)
         self._run(steps, events)
         return steps["outcome"]
 
-    def rescore(self, slots: Ints, now: int) -> Scored:
+    def rescore(self, slots: Ints, now: int) -> ScoredBatch:
         """Score these wagons as of `now`, or of their own clock if later."""
-        return self._run(make_steps(slots, TICK, now), self.desk.scoring.no_events)
+        return self._run(make_steps(slots, TICK, now), self.runtime.scoring.no_events)
 
     def act(self, action: OperatorAction, now: int) -> None:
-        case = self.cases.get(action.wagon_id)
-        if case and case.has_applied(action.action_id):
+        alert_state = self.alert_states.get(action.wagon_id)
+        if alert_state and alert_state.has_applied(action.action_id):
             return
-        if case and case.is_open and case.alert_id == action.alert_id:
-            slot = self.ledger.slots[action.wagon_id]
+        if alert_state and alert_state.is_open and alert_state.alert_id == action.alert_id:
+            slot = self.states.slots[action.wagon_id]
             scored = self.rescore(np.array([slot]), now)
-            case = self.cases[action.wagon_id]
-            if case.is_open and len(scored.log_odds):
-                if move := self.desk.lifecycle.on_action(case, action):
-                    sight = Sight(action.wagon_id, scored, 0, self.ledger.records, slot)
-                    self.post(self.desk.writer.write(move, case, sight, self.ledger.words))
+            alert_state = self.alert_states[action.wagon_id]
+            if alert_state.is_open and len(scored.log_odds):
+                if transition := self.runtime.lifecycle.on_action(alert_state, action):
+                    wagon = ScoredWagon(action.wagon_id, scored, 0, self.states.records, slot)
+                    self.post(
+                        self.runtime.writer.write(transition, alert_state, wagon, self.states.categories)
+                    )
                 return
         raise StaleActionError(f"Wagon {action.wagon_id} has no open alert {action.alert_id}.")
 
@@ -126,59 +131,63 @@ class Engine:
         """Their time on the shelf is over, and no event or tick has come to show it."""
         for wagon_id in wagon_ids:
             del self.shelved[wagon_id]
-        self.rescore(self.ledger.enrol(wagon_ids), now)
+        self.rescore(self.states.slots_for(wagon_ids), now)
 
     def adopt(self, message: Message) -> None:
         self.output.adopted.append(message)
-        self.file(message.wagon_id, message.case)
+        self.file(message.wagon_id, message.alert_state)
 
     def post(self, message: Message) -> None:
         self.output.messages.append(message)
-        self.file(message.wagon_id, message.case)
+        self.file(message.wagon_id, message.alert_state)
 
-    def file(self, wagon_id: str, case: Case) -> None:
-        if (old := self.cases.get(wagon_id)) and old.is_open:
+    def file(self, wagon_id: str, alert_state: AlertState) -> None:
+        if (old := self.alert_states.get(wagon_id)) and old.is_open:
             self.open_alerts[old.severity] -= 1
-        self.open_alerts[case.severity] += case.is_open
-        self.cases[wagon_id] = self.output.cases[wagon_id] = case
-        if wagon_id not in self.ledger.slots:
-            self.output.touched.append(self.ledger.enrol([wagon_id]))
-        self._watch()[self.ledger.slots[wagon_id]] = case.is_open or case.latched
+        self.open_alerts[alert_state.severity] += alert_state.is_open
+        self.alert_states[wagon_id] = self.output.alert_states[wagon_id] = alert_state
+        if wagon_id not in self.states.slots:
+            self.output.touched.append(self.states.slots_for([wagon_id]))
+        self._watch()[self.states.slots[wagon_id]] = alert_state.is_open or alert_state.latched
         self.shelved.pop(wagon_id, None)
-        if case.status == "shelved":
-            self.shelved[wagon_id] = case.shelved_until
+        if alert_state.status == "shelved":
+            self.shelved[wagon_id] = alert_state.shelved_until
 
-    def realign_cases(self, rebuilt: bool) -> bool:
+    def realign_alerts(self, rebuilt: bool) -> bool:
         """The records will catch up no further with the cases. Returns whether any had to give way."""
         moved = False
-        for wagon_id, case in self.cases.items():
-            top = read_head(self.ledger[slot := self.ledger.slots[wagon_id]])
-            if case.is_open and not top["serial"]:
+        for wagon_id, alert_state in self.alert_states.items():
+            top = read_head(self.states[slot := self.states.slots[wagon_id]])
+            if alert_state.is_open and not top["serial"]:
                 # All its events are gone, but its alert must still be able to end.
-                top["serial"], top["clock"] = 1, case.as_of
+                top["serial"], top["clock"] = 1, alert_state.as_of
                 self.output.touched.append(np.array([slot]))
-            if case.serial > top["serial"] or (rebuilt and case.serial != top["serial"]):
-                case.serial, moved = int(top["serial"]), True
-                self.file(wagon_id, case)
+            if alert_state.serial > top["serial"] or (rebuilt and alert_state.serial != top["serial"]):
+                alert_state.serial, moved = int(top["serial"]), True
+                self.file(wagon_id, alert_state)
         return moved
 
     def _watch(self) -> Rows:
         """For each slot, whether a low risk could move its case."""
-        if len(self._watched) < len(self.ledger):
-            self._watched = np.concatenate([self._watched, np.zeros(len(self.ledger), bool)])
+        if len(self._watched) < len(self.states):
+            self._watched = np.concatenate([self._watched, np.zeros(len(self.states), bool)])
         return self._watched
 
-    def _run(self, steps: Rows, events: Events) -> Scored:
-        rewind = None if self.quiet else _Rewind(self.desk.scoring, self.ledger.records, steps, events)
-        scored = self.desk.scoring.score(self.ledger.records, steps, events)
+    def _run(self, steps: Rows, events: Events) -> ScoredBatch:
+        rewind = None if self.quiet else _Rewind(self.runtime.scoring, self.states.records, steps, events)
+        scored = self.runtime.scoring.score(self.states.records, steps, events)
         self.output.scored.append(scored)
         self.output.touched.append(steps["slot"] if len(events) else scored.inputs.scores["slot"])
         if rewind:
             self._review(scored, steps, events, rewind)
         return scored
 
-    def _review(self, scored: Scored, steps: Rows, events: Events, rewind: "_Rewind") -> None:
-        scores, risks, lifecycle = scored.inputs.scores, to_risk(scored.judged_log_odds), self.desk.lifecycle
+    def _review(self, scored: ScoredBatch, steps: Rows, events: Events, rewind: "_Rewind") -> None:
+        scores, risks, lifecycle = (
+            scored.inputs.scores,
+            to_risk(scored.effective_log_odds),
+            self.runtime.lifecycle,
+        )
         wanted = self._watch()[scores["slot"]]
         if (high := (risks >= lifecycle.raise_at) & ~wanted).any():
             wanted |= np.isin(scores["slot"], scores["slot"][high]) if rewind.has_repeats else high
@@ -191,17 +200,21 @@ class Engine:
             failures = np.where(causes["failure"] & ~causes["cancelled"], causes["time"], NEVER)
         columns = (rows.tolist(), scores[rows].tolist(), risks[rows].tolist(), failures.tolist())
         for row, (as_of, serial, step, slot, retired, _), risk, failed_at in zip(*columns, strict=True):
-            wagon_id = self.ledger.wagon_ids[slot]
-            case = self.cases.get(wagon_id)
-            if case and self.catching_up and (serial, as_of) < (case.serial, case.as_of):
+            wagon_id = self.states.wagon_ids[slot]
+            alert_state = self.alert_states.get(wagon_id)
+            if (
+                alert_state
+                and self.replaying_lost_writes
+                and (serial, as_of) < (alert_state.serial, alert_state.as_of)
+            ):
                 continue
-            if case and case.latched and lifecycle.unlatches(case, risk, as_of):
-                case.latched = False
-                self.file(wagon_id, case)
-            if move := lifecycle.on_score(case, risk, as_of, serial, retired, failed_at):
+            if alert_state and alert_state.latched and lifecycle.unlatches(alert_state, risk, as_of):
+                alert_state.latched = False
+                self.file(wagon_id, alert_state)
+            if transition := lifecycle.on_score(alert_state, risk, as_of, serial, retired, failed_at):
                 after_work = bool(len(events)) and _is_work(events.rows[steps["event"][step]])
-                sight = Sight(wagon_id, scored, row, *rewind.to(slot, step), after_work)
-                self.post(self.desk.writer.write(move, case, sight, self.ledger.words))
+                wagon = ScoredWagon(wagon_id, scored, row, *rewind.to(slot, step), after_work)
+                self.post(self.runtime.writer.write(transition, alert_state, wagon, self.states.categories))
                 if len(events):
                     self.causes.append(step)
 
@@ -221,7 +234,7 @@ class _Rewind:
         repeated = slots[1:][slots[1:] == slots[:-1]]
         self._repeated = np.unique(repeated).astype(np.int64) if len(repeated) else repeated
         self.has_repeats = bool(len(self._repeated))
-        self._copies = shelf.copy_shelf(records, self._repeated) if self.has_repeats else None
+        self._copies = record_list.copy_records(records, self._repeated) if self.has_repeats else None
         self._reached: dict[int, int] = {}
 
     def to(self, slot: int, step: int) -> tuple[Any, int]:

@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from wagonwatch.adapters.progress import progress
+from wagonwatch.adapters.terminal.progress import progress
 from wagonwatch.core.errors import UserError
 from wagonwatch.local.cache import cached
 from wagonwatch.local.processes import LOOPBACK, Child, Server, free_port

@@ -3,7 +3,7 @@
 import lightgbm
 import numpy as np
 
-from wagonwatch.core.model.treeshap import TreeShap
+from wagonwatch.core.model.trees.treeshap import TreeShap
 
 if __name__ == "__main__":
     rows = np.random.default_rng(0).normal(size=(256, 2))

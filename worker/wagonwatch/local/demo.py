@@ -9,9 +9,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TypeVar
 
-from wagonwatch.adapters.alert_text import describe_alert
-from wagonwatch.adapters.alert_topic import follow_alerts
-from wagonwatch.adapters.progress import notice, progress
+from wagonwatch.adapters.kafka.alert_topic import follow_alerts
+from wagonwatch.adapters.terminal.alert_text import describe_alert
+from wagonwatch.adapters.terminal.progress import notice, progress
 from wagonwatch.local.processes import Child, until_stopped
 from wagonwatch.local.services import environment, local_services
 

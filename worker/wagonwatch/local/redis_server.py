@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from wagonwatch.adapters.progress import progress
+from wagonwatch.adapters.terminal.progress import progress
 from wagonwatch.core.errors import UserError
 from wagonwatch.local.cache import cached
 from wagonwatch.local.processes import LOOPBACK, Server, free_port

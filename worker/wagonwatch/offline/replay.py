@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from wagonwatch.adapters.data_folder import open_history
+from wagonwatch.adapters.files.data_folder import open_history
 from wagonwatch.adapters.files.output import replacing
+from wagonwatch.adapters.files.timeline import drop_far_future, encode_history
 from wagonwatch.adapters.model_folder import load_model
-from wagonwatch.adapters.progress import notice, progress
-from wagonwatch.adapters.timeline import drop_far_future, encode_history
-from wagonwatch.core.engine import Desk, Engine, Output
+from wagonwatch.adapters.terminal.progress import notice, progress
+from wagonwatch.core.engine import Engine, EngineOutput, ModelRuntime
+from wagonwatch.core.events.batch import Events, Ints
+from wagonwatch.core.events.rows import REFUSALS
 from wagonwatch.core.features.feature import Language
-from wagonwatch.core.ledger.events import Events, Ints
-from wagonwatch.core.ledger.streams import REFUSALS
 from wagonwatch.core.times import FOREVER, NEVER, days_between, parse_time
 
 _BATCH = 10_000
@@ -27,7 +27,7 @@ def replay(
     start: int = NEVER,
     end: int | None = None,
     on_progress: Callable[[float], None] = lambda _events: None,
-) -> Iterator[Output]:
+) -> Iterator[EngineOutput]:
     """`events` are in the order in which they became known. Before `start` there is no alert and no tick."""
     known = np.ascontiguousarray(events.rows["known"])
     timed = known[known != NEVER]
@@ -46,8 +46,8 @@ def replay(
             on_progress(len(outcomes))
             yield engine.take()
         done, now, engine.quiet = due, tick, False
-        for first in range(0, len(engine.ledger) if tick != FOREVER else 0, _BATCH):
-            engine.rescore(np.arange(first, min(first + _BATCH, len(engine.ledger))), tick)
+        for first in range(0, len(engine.states) if tick != FOREVER else 0, _BATCH):
+            engine.rescore(np.arange(first, min(first + _BATCH, len(engine.states))), tick)
             yield engine.take()
     for outcome, count in refused.items():
         notice(f"{count:,} events would have been dead letters. Of each: {REFUSALS[outcome]}")
@@ -58,7 +58,7 @@ def _by_wagon(engine: Engine, events: Events, end: int) -> Ints:
     wagons = events.rows["wagon"][:end]
     # They still get their slots by arrival, which is the order of a tick's alerts.
     arrivals = pl.Series(wagons).unique(maintain_order=True)
-    engine.ledger.enrol([events.wagon_ids[wagon] for wagon in arrivals])
+    engine.states.slots_for([events.wagon_ids[wagon] for wagon in arrivals])
     return np.argsort(wagons, kind="stable")
 
 
@@ -66,11 +66,11 @@ def write_replay(
     data: Path, folder: Path, out: Path, start: str | None, end: str | None, language: Language | None
 ) -> int:
     model = load_model(folder)
-    zone = model.fleet.fleet.zone
+    zone = model.fleet.conventions.zone
     span = (parse_time(start, zone) if start else NEVER, parse_time(end, zone) if end else None)
     events, count = drop_far_future(encode_history(open_history(data, model.fleet), model.fleet)), 0
     with replacing(out) as file, progress("Replaying", len(events)) as advance:
-        for output in replay(Engine(Desk(model, language=language)), events, *span, advance):
+        for output in replay(Engine(ModelRuntime(model, language=language)), events, *span, advance):
             file.writelines(message.body + b"\n" for message in output.messages)
             count += len(output.messages)
     return count

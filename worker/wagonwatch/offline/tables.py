@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from wagonwatch.adapters.data_folder import open_timeline
-from wagonwatch.adapters.progress import notice, progress
+from wagonwatch.adapters.files.data_folder import open_timeline
+from wagonwatch.adapters.terminal.progress import notice, progress
+from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.features.snapshots import Snapshots, take_snapshots
-from wagonwatch.core.fleet import Fleet
 from wagonwatch.core.times import parse_time
 
 
-def snapshots_at(data: Path, fleet: Fleet, typed_times: Sequence[str]) -> Snapshots:
+def snapshots_at(data: Path, fleet: FleetConfig, typed_times: Sequence[str]) -> Snapshots:
     """Every wagon in service at each time. `training.active_days` does not apply."""
-    times = [parse_time(text, fleet.fleet.zone) for text in typed_times]
+    times = [parse_time(text, fleet.conventions.zone) for text in typed_times]
     timeline = open_timeline(data, fleet)
     with progress("Taking snapshots", len(timeline.events.wagon_ids)) as advance:
         rows = take_snapshots(fleet, timeline, times, on_progress=advance)

@@ -10,10 +10,10 @@ from http.server import ThreadingHTTPServer
 from prometheus_client import MetricsHandler
 
 from wagonwatch.core.errors import UserError
-from wagonwatch.stream.partition import Partition
+from wagonwatch.stream.partition.task import Partition
 
 
-class Health:
+class HealthChecks:
     def __init__(self, stall_seconds: float) -> None:
         self.polled_at = time.monotonic()
         self.trouble: str | None = "starting"
@@ -63,7 +63,7 @@ class Health:
 
 
 @contextmanager
-def serve_health(health: Health, host: str, port: int) -> Iterator[str]:
+def serve_health(health: HealthChecks, host: str, port: int) -> Iterator[str]:
     """Yields the address. Port 0 takes any that is free."""
 
     class Handler(MetricsHandler):

@@ -12,22 +12,22 @@ from typing import Any
 import orjson
 from aiokafka import errors
 
-from wagonwatch.adapters.broker import count_partitions, open_broker
 from wagonwatch.adapters.clock import real_time
+from wagonwatch.adapters.kafka.client import count_partitions, open_broker
 from wagonwatch.adapters.model_folder import open_model, read_files
+from wagonwatch.adapters.redis.client import connect, refuse_eviction
+from wagonwatch.adapters.redis.queries.overview import forget_dead_workers
 from wagonwatch.adapters.settings import Settings
-from wagonwatch.adapters.state.client import connect, refuse_eviction
-from wagonwatch.adapters.state.overview import forget_dead_workers
 from wagonwatch.adapters.topics import partition_counts
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.warm import warm_up
+from wagonwatch.core.warm_up import warm_up
 from wagonwatch.stream import metrics
-from wagonwatch.stream.consumer import Group
-from wagonwatch.stream.decode import STREAMS
-from wagonwatch.stream.depot import Depot, Options, log
-from wagonwatch.stream.health import Health, serve_health
-from wagonwatch.stream.partition import Partition, is_passing
-from wagonwatch.stream.takeover import check_offset
+from wagonwatch.stream.context import Options, WorkerContext, log
+from wagonwatch.stream.group import Group
+from wagonwatch.stream.health import HealthChecks, serve_health
+from wagonwatch.stream.input.decode import STREAMS
+from wagonwatch.stream.partition.restore import check_offset
+from wagonwatch.stream.partition.task import Partition, is_passing
 from wagonwatch.stream.tuning import tune_process
 
 _ROUND_SECONDS = 2
@@ -38,27 +38,29 @@ _DRAIN_SECONDS = 10
 async def run_worker(settings: Settings, folder: Path, options: Options) -> None:
     files = read_files(folder)
     model = open_model(files, str(folder))
-    health = Health(options.stall_seconds)
+    health = HealthChecks(options.stall_seconds)
     with serve_health(health, options.host, options.port) as address:
         log.info("Starting.", extra={"health": address})
         async with connect(settings) as client, open_broker(settings) as broker:
             await refuse_eviction(client)
-            depot = Depot(broker, client, options)
-            await depot.launch(model, files)
-            await forget_dead_workers(client, depot.keys)
+            context = WorkerContext(broker, client, options)
+            await context.launch(model, files)
+            await forget_dead_workers(client, context.keys)
             # Compiling after joining would keep partitions from the workers that could serve them.
-            warm_up(depot.desk)
+            warm_up(context.runtime)
             tune_process()
-            await Worker(depot, health, address).run()
+            await Worker(context, health, address).run()
     log.info("Stopped.")
 
 
 class Worker:
-    def __init__(self, depot: Depot, health: Health, address: str) -> None:
-        self.depot, self.health, self.address = depot, health, address
-        self.group = Group(depot.broker, depot.options.session_seconds, self._pause, self._assign, self._end)
+    def __init__(self, context: WorkerContext, health: HealthChecks, address: str) -> None:
+        self.context, self.health, self.address = context, health, address
+        self.group = Group(
+            context.broker, context.options.session_seconds, self._pause, self._assign, self._end
+        )
         self.partitions: dict[int, Partition] = {}
-        self._topics = depot.broker.names.inputs
+        self._topics = context.broker.names.inputs
         self._settled = asyncio.Event()
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -95,7 +97,7 @@ class Worker:
         self._settled.clear()
         self.health.unsettle()
         with suppress(TimeoutError):
-            async with asyncio.timeout(seconds or self.depot.options.session_seconds / 3):
+            async with asyncio.timeout(seconds or self.context.options.session_seconds / 3):
                 await asyncio.gather(*(partition.settle() for partition in self.partitions.values()))
 
     def _assign(self, numbers: set[int]) -> None:
@@ -106,19 +108,21 @@ class Worker:
             del self.partitions[number]
             self._tasks.pop(number).cancel()
         # One beyond the state's count is for `_check` to report.
-        for number in numbers.intersection(range(self.depot.broker.partitions)) - self.partitions.keys():
-            self.partitions[number] = Partition(number, self.depot, self.group, self._settled)
+        for number in numbers.intersection(range(self.context.broker.partitions)) - self.partitions.keys():
+            self.partitions[number] = Partition(number, self.context, self.group, self._settled)
             self._tasks[number] = self._start(self.partitions[number].run())
         self._settled.set()
 
     async def _fetch(self) -> None:
         while True:
-            serving = {number: (p, p.shift.intake) for number, p in self.partitions.items() if p.shift}
+            serving = {
+                number: (p, p.processor.merger) for number, p in self.partitions.items() if p.processor
+            }
             wanted = {
-                (self._topics[stream], number): intake.positions[stream]
-                for number, (_, intake) in serving.items()
+                (self._topics[stream], number): merger.positions[stream]
+                for number, (_, merger) in serving.items()
                 for stream in STREAMS
-                if intake.wants(stream)
+                if merger.wants(stream)
             }
             # A queue that is full now will soon want more.
             hurry = len(wanted) < len(STREAMS) * len(self.partitions)
@@ -128,10 +132,10 @@ class Worker:
                 await self._explain(error)
                 continue
             self.health.polled_at = time.monotonic()
-            await self.depot.right_of_way.give_way()
+            await self.context.alert_priority.give_way()
             for (topic, number), batch in fetched.items():
-                partition, intake = serving[number]
-                intake.receive(self._topics.index(topic), *batch)
+                partition, merger = serving[number]
+                merger.receive(self._topics.index(topic), *batch)
                 partition.wake.set()
 
     async def _explain(self, error: errors.KafkaError) -> None:
@@ -139,14 +143,14 @@ class Worker:
         if isinstance(error, errors.TopicAuthorizationFailedError | errors.GroupAuthorizationFailedError):
             raise UserError(
                 f"Kafka denied access ({error}). "
-                f"Grant this user the topics and groups that start with {self.depot.keys.prefix}."
+                f"Grant this user the topics and groups that start with {self.context.keys.prefix}."
             )
         if isinstance(error, errors.OffsetOutOfRangeError):
             with suppress(errors.KafkaError):
                 for place, offset in error.args[0].items():
                     (start,), (end,) = (
-                        await self.depot.broker.starts([place]),
-                        await self.depot.broker.ends([place]),
+                        await self.context.broker.starts([place]),
+                        await self.context.broker.ends([place]),
                     )
                     check_offset(place, offset, start, end)
         log.warning(f"Fetching failed, and will be tried again: {error!r}")
@@ -159,19 +163,19 @@ class Worker:
             self._measure()
             card = {"at": real_time(), "health": self.address}
             await self._unless_out(
-                self.depot.client.hset(self.depot.keys.workers, self.depot.name, orjson.dumps(card))
+                self.context.client.hset(self.context.keys.workers, self.context.name, orjson.dumps(card))
             )
-            await self._unless_out(self.depot.refresh())
+            await self._unless_out(self.context.refresh())
             await self._unless_out(self._commit_offsets())
             await asyncio.sleep(_ROUND_SECONDS)
 
     async def _watch(self) -> None:
         """Ask where the topics end, apart from the consumer: that shows its stall, and stray output."""
-        broker = self.depot.broker
+        broker = self.context.broker
         topics = (*self._topics, broker.names.alerts, broker.names.scores)
         while True:
             await asyncio.sleep(_ROUND_SECONDS)
-            serving = [(p, p.shift.intake) for p in self.partitions.values() if p.shift]
+            serving = [(p, p.processor.merger) for p in self.partitions.values() if p.processor]
             try:
                 places = [(topic, p.number) for p, _ in serving for topic in topics]
                 ends = iter(await broker.ends(places or [(topics[0], 0)]))
@@ -179,25 +183,25 @@ class Worker:
                 self.health.note_kafka(f"Kafka does not answer: {error}")
                 continue
             self.health.note_kafka(None)
-            for partition, intake in serving:
-                intake.ends = [max(known, next(ends)) for known in intake.ends]
+            for partition, merger in serving:
+                merger.ends = [max(known, next(ends)) for known in merger.ends]
                 partition.relay.seen_ends = next(ends), next(ends)
 
     async def _check(self) -> None:
         """Look for what no fetch or commit would show: eviction, new partitions, a topic made anew."""
-        broker = self.depot.broker
+        broker = self.context.broker
         while True:
-            await asyncio.sleep(min(_CHECK_SECONDS, self.depot.options.stall_seconds / 4))
-            await self._unless_out(refuse_eviction(self.depot.client))
+            await asyncio.sleep(min(_CHECK_SECONDS, self.context.options.stall_seconds / 4))
+            await self._unless_out(refuse_eviction(self.context.client))
             try:
-                await self.depot.identify_topics()
+                await self.context.identify_topics()
                 counts = await asyncio.to_thread(partition_counts, broker.settings)
             except UserError:
                 continue  # `_watch` reports an outage.
             # A broker that is still starting lists fewer.
             if max(counts.values(), default=0) > broker.partitions:
                 broker.partitions = await asyncio.to_thread(count_partitions, broker.settings)
-            await self._unless_out(self.depot.refresh())
+            await self._unless_out(self.context.refresh())
 
     async def _commit_offsets(self) -> None:
         offsets = [
@@ -209,7 +213,7 @@ class Worker:
             await asyncio.wait_for(self.group.commit(offsets), _ROUND_SECONDS)
 
     async def _leave(self) -> None:
-        await self.depot.client.hdel(self.depot.keys.workers, self.depot.name)
+        await self.context.client.hdel(self.context.keys.workers, self.context.name)
         await self._commit_offsets()
 
     async def _unless_out(self, work: Any) -> None:
@@ -221,19 +225,19 @@ class Worker:
                 raise
 
     def _measure(self) -> None:
-        shifts = [partition.shift for partition in self.partitions.values() if partition.shift]
+        shifts = [partition.processor for partition in self.partitions.values() if partition.processor]
         serving = sum(partition.trouble is None for partition in self.partitions.values())
         metrics.PARTITIONS.labels("serving").set(serving)
         metrics.PARTITIONS.labels("waiting").set(len(self.partitions) - serving)
-        metrics.LAG.set(sum(shift.intake.lag for shift in shifts))
+        metrics.LAG.set(sum(processor.merger.lag for processor in shifts))
         metrics.OUTBOX.set(sum(len(partition.undelivered.outbox) for partition in self.partitions.values()))
-        metrics.WAITING.set(sum(len(shift.waiting) for shift in shifts))
-        metrics.WAGONS.set(sum(len(shift.engine.ledger) for shift in shifts))
-        severities = sum((shift.engine.open_alerts for shift in shifts), Counter())
+        metrics.WAITING.set(sum(len(processor.waiting) for processor in shifts))
+        metrics.WAGONS.set(sum(len(processor.engine.states) for processor in shifts))
+        severities = sum((processor.engine.open_alerts for processor in shifts), Counter())
         for severity in ("warning", "critical"):
             metrics.OPEN_ALERTS.labels(severity).set(severities[severity])
         for column, gauge in enumerate((metrics.FEED_WAGONS, metrics.FEED_SILENT)):
             gauge.clear()
-            for shift in shifts:
-                for feed, counts in shift.feeds.items():
+            for processor in shifts:
+                for feed, counts in processor.feeds.items():
                     gauge.labels(feed).inc(counts[column])

@@ -8,8 +8,8 @@ from fastapi import APIRouter, FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.staticfiles import StaticFiles
 
-from wagonwatch.web import (
-    access,
+from wagonwatch.web import pages
+from wagonwatch.web.api import (
     actions,
     drift,
     events,
@@ -18,20 +18,22 @@ from wagonwatch.web import (
     health,
     model,
     outcomes,
-    pages,
     wagons,
     what_if,
     worklist,
 )
-from wagonwatch.web.guard import Guard
-from wagonwatch.web.link import Link
-from wagonwatch.web.problems import explain_errors, problems
-from wagonwatch.web.sample import Sampler
-from wagonwatch.web.tokens import Tokens
+from wagonwatch.web.auth import access
+from wagonwatch.web.auth.origin_guard import Guard
+from wagonwatch.web.auth.tokens import Tokens
+from wagonwatch.web.connections import Connections
+from wagonwatch.web.errors import explain_errors, problems
+from wagonwatch.web.services.sample import Sampler
 from wagonwatch_schemas.fields import MAX_MESSAGE_BYTES
 
 
-def create_app(link: Link, tokens: Tokens, hosts: Collection[str] | None, report: Path | None) -> FastAPI:
+def create_app(
+    link: Connections, tokens: Tokens, hosts: Collection[str] | None, report: Path | None
+) -> FastAPI:
     app = FastAPI(
         title="Wagonwatch",
         summary="Explained failure-risk alerts for freight-wagon fleets.",

@@ -9,7 +9,7 @@ from fastapi.responses import FileResponse
 
 from wagonwatch.adapters.charts import plotly_js
 from wagonwatch.core.errors import UserError
-from wagonwatch.web.access import signed_in
+from wagonwatch.web.auth.access import signed_in
 
 STATIC = Path(__file__).with_name("static")
 

@@ -9,14 +9,14 @@ import uvicorn
 
 from wagonwatch.core.errors import UserError
 from wagonwatch.web.app import create_app
-from wagonwatch.web.guard import is_loopback
-from wagonwatch.web.link import Link
+from wagonwatch.web.auth.origin_guard import is_loopback
+from wagonwatch.web.auth.tokens import FORM, Tokens
+from wagonwatch.web.connections import Connections
 from wagonwatch.web.pages import report_model
-from wagonwatch.web.tokens import FORM, Tokens
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, link: Link, announce: Callable[[], None]) -> None:
+    def __init__(self, config: uvicorn.Config, link: Connections, announce: Callable[[], None]) -> None:
         super().__init__(config)
         self.link, self.announce = link, announce
 
@@ -35,7 +35,7 @@ class _Server(uvicorn.Server):
 
 
 async def run_server(
-    link: Link,
+    link: Connections,
     address: tuple[str, int],
     tokens: Tokens,
     allowed_hosts: Sequence[str],

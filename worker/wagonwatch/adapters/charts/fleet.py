@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from wagonwatch.adapters.charts import theme as t
 from wagonwatch.adapters.charts.theme import Figure, Json, Mark
-from wagonwatch.core.ledger.events import Floats
+from wagonwatch.core.events.batch import Floats
 
 _THIRDS = (
     ("low value", t.BLUE, "triangle-down"),

@@ -55,7 +55,7 @@ class Tiles:
 
 
 @dataclass(frozen=True)
-class Section:
+class PageSection:
     """A section within another is folded until the reader opens it, unless it is `open`."""
 
     title: str
@@ -64,14 +64,14 @@ class Section:
     open: bool = False
 
 
-Block = Chart | Table | Note | Tiles | Section
+Block = Chart | Table | Note | Tiles | PageSection
 
 
 def plotly_js() -> Path:
     return Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
 
 
-def page(title: str, *sections: Section, subtitle: str = "") -> str:
+def page(title: str, *sections: PageSection, subtitle: str = "") -> str:
     """The page's HTML. Every text is taken as text."""
     scripts = [path.read_text("utf-8") for path in (plotly_js(), _HERE / "page.js")]
     style = (_HERE / "page.css").read_text("utf-8")

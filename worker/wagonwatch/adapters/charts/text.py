@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from wagonwatch.adapters.alert_text import printable
+from wagonwatch.adapters.terminal.alert_text import printable
 
 
 def align(table: Sequence[Sequence[str]], text_columns: int = 1) -> list[str]:

@@ -11,8 +11,8 @@ from pathlib import Path
 import polars as pl
 
 from wagonwatch.adapters.files import numbers, times
+from wagonwatch.adapters.files.columns import HEADER_WITHIN, Columns
 from wagonwatch.adapters.files.finding import open_utf8
-from wagonwatch.adapters.files.layout import HEADER_WITHIN, Layout
 from wagonwatch.adapters.files.sheet import FAULTS, Point, Sheet
 from wagonwatch.core.errors import UserError
 
@@ -22,7 +22,7 @@ _SAMPLE_ROWS = 2000
 _CHUNK_ROWS = 50_000
 
 
-def read_delimited(path: Path, name: str, layout: Layout) -> Sheet | None:
+def read_delimited(path: Path, name: str, layout: Columns) -> Sheet | None:
     with open_utf8(path) as file:
         head = list(islice(file, 2 * HEADER_WITHIN))
     if head and "\0" in head[0]:
@@ -75,7 +75,7 @@ def _rows(head: list[str], separator: str) -> list[list[str]]:
     return rows
 
 
-def _separator(head: list[str], layout: Layout) -> str:
+def _separator(head: list[str], layout: Columns) -> str:
     def fit(separator: str) -> tuple[int, int, int]:
         rows = _rows(head, separator)
         named = next((len(row) for row in rows if layout.is_header(row)), 0)
@@ -110,7 +110,7 @@ class _Scan:
             glob=False,
         )
 
-    def typed(self, layout: Layout, headers: list[str], file: str, point: Point) -> pl.DataFrame:
+    def typed(self, layout: Columns, headers: list[str], file: str, point: Point) -> pl.DataFrame:
         """Assume that the file goes on as it starts, which spares holding it all as text."""
         sample = self.text().head(_SAMPLE_ROWS).collect()
         columns = layout.assign(headers, file)

@@ -7,12 +7,12 @@ from functools import cached_property
 import polars as pl
 
 from wagonwatch.adapters.files.cells import FLAGS, as_text, tidy
-from wagonwatch.adapters.files.layout import REQUIRED, Layout
+from wagonwatch.adapters.files.columns import REQUIRED, Columns
 from wagonwatch.adapters.files.numbers import Numbers
 from wagonwatch.adapters.files.sheet import FAULTS, Point
 from wagonwatch.adapters.files.times import in_utc, parse_times
-from wagonwatch.core.fleet import Fleet
-from wagonwatch.core.sources import NUMBERED_DATES, word_key
+from wagonwatch.core.config.files import NUMBERED_DATES, word_key
+from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch_schemas.events import KINDS
 from wagonwatch_schemas.fields import FIRST_YEAR, MAX_ID_LENGTH, MAX_MAGNITUDE, MAX_TEXT_LENGTH, MAX_TRIP_KM
 
@@ -31,7 +31,9 @@ _NOT_A_DATE = (
 class Fields:
     """Converts the columns of one sheet, and collects the faults of each."""
 
-    def __init__(self, cells: dict[str, pl.Series], layout: Layout, fleet: Fleet, point: Point) -> None:
+    def __init__(
+        self, cells: dict[str, pl.Series], layout: Columns, fleet: FleetConfig, point: Point
+    ) -> None:
         self.cells, self.layout, self.fleet, self.point = cells, layout, fleet, point
         self.source = layout.source
         self.faults: dict[str, list[pl.DataFrame]] = {}
@@ -86,7 +88,7 @@ class Fields:
             raise ValueError(_ROUNDED)
         if len(typed) > MAX_ID_LENGTH:
             raise ValueError(f"is longer than {MAX_ID_LENGTH} characters")
-        if not (wagon := self.fleet.fleet.wagon_id(typed)):
+        if not (wagon := self.fleet.conventions.wagon_id(typed)):
             raise ValueError(EMPTY)
         return wagon
 
@@ -144,7 +146,7 @@ class Fields:
         return values
 
     def _time(self, name: str) -> pl.Series:
-        column, zone = self.cells[name], self.fleet.fleet.zone
+        column, zone = self.cells[name], self.fleet.conventions.zone
         if column.dtype in (pl.Date, pl.Datetime):
             values = in_utc(column, zone)
         else:
@@ -159,7 +161,9 @@ class Fields:
         return values
 
     def _iso(self, times: pl.Series) -> pl.Series:
-        local = as_text(times.dt.convert_time_zone(self.fleet.fleet.timezone).dt.replace_time_zone(None))
+        local = as_text(
+            times.dt.convert_time_zone(self.fleet.conventions.timezone).dt.replace_time_zone(None)
+        )
         return as_text(times).zip_with(local.str.contains("T").fill_null(True), local)
 
 

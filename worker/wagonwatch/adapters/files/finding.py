@@ -14,8 +14,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
+from wagonwatch.core.config.files import Source, Table
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.sources import Source, Table
 
 FORMATS = (
     dict.fromkeys([".csv", ".tsv", ".txt"], "csv")

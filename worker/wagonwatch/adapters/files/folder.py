@@ -7,20 +7,20 @@ from pathlib import Path
 
 import polars as pl
 
+from wagonwatch.adapters.files.columns import Columns
 from wagonwatch.adapters.files.finding import find
-from wagonwatch.adapters.files.layout import Layout
+from wagonwatch.adapters.files.history import BadRow, History
 from wagonwatch.adapters.files.table import EventTable, open_sheet
-from wagonwatch.adapters.history import BadRow, History
-from wagonwatch.adapters.progress import notice, progress
+from wagonwatch.adapters.terminal.progress import notice, progress
+from wagonwatch.core.config.files import TABLES, Table
+from wagonwatch.core.config.fleet import FleetConfig, parse_fleet
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.fleet import Fleet, parse_fleet
-from wagonwatch.core.sources import TABLES, Table
 
 _SHOWN = 5
 _PROGRESS_FROM_BYTES = 50 << 20
 
 
-def read_fleet(folder: Path) -> tuple[Fleet, str]:
+def read_fleet(folder: Path) -> tuple[FleetConfig, str]:
     path = folder / "fleet.toml"
     if not path.is_file():
         raise UserError(
@@ -33,7 +33,7 @@ def read_fleet(folder: Path) -> tuple[Fleet, str]:
     return parse_fleet(text, str(path)), text
 
 
-def read_history(folder: Path, fleet: Fleet) -> History:
+def read_history(folder: Path, fleet: FleetConfig) -> History:
     paths = {table: find(folder, table, fleet.files.source(table)) for table in TABLES}
     if not any(paths.values()):
         raise UserError(
@@ -43,7 +43,7 @@ def read_history(folder: Path, fleet: Fleet) -> History:
     size = sum(path.stat().st_size for found in paths.values() for path in found)
     bad = _BadRows(keep=fleet.files.skip_bad_rows)
     with progress(f"Reading {folder}") if size >= _PROGRESS_FROM_BYTES else nullcontext():
-        frames = {table: _read_table(paths[table], Layout.of(table, fleet), fleet, bad) for table in TABLES}
+        frames = {table: _read_table(paths[table], Columns.of(table, fleet), fleet, bad) for table in TABLES}
     bad.report()
     _check_leading_zeros(frames)
     return History(frames["wagons"], frames["telemetry"], frames["maintenance"], bad.rows)
@@ -74,7 +74,7 @@ class _BadRows:
         raise UserError("\n".join(lines))
 
 
-def _read_table(paths: list[Path], layout: Layout, fleet: Fleet, bad: _BadRows) -> pl.DataFrame:
+def _read_table(paths: list[Path], layout: Columns, fleet: FleetConfig, bad: _BadRows) -> pl.DataFrame:
     frames = [layout.schema.to_frame()]
     registers = []
     with ExitStack() as files:

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from wagonwatch.adapters.files.cells import as_text
+from wagonwatch.adapters.files.columns import HEADER_WITHIN, Columns, squeezed
 from wagonwatch.adapters.files.finding import open_utf8
-from wagonwatch.adapters.files.layout import HEADER_WITHIN, Layout, squeezed
 from wagonwatch.adapters.files.numbers import TWO_WAYS
 from wagonwatch.adapters.files.sheet import FAULTS, Sheet, numbered
+from wagonwatch.core.config.fleet import suggest
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.fleet import suggest
 from wagonwatch.core.naming import plain_name
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ def sheet_names(path: Path) -> list[str]:
         return []
 
 
-def read_workbook(path: Path, name: str, layout: Layout) -> Sheet | None:
+def read_workbook(path: Path, name: str, layout: Columns) -> Sheet | None:
     import fastexcel
 
     logging.getLogger("fastexcel").setLevel(logging.ERROR)  # It warns of every empty column.
@@ -141,7 +141,7 @@ def read_workbook(path: Path, name: str, layout: Layout) -> Sheet | None:
     return Sheet(name, top[at], cells, numbered(cells, at + 2), "unknown", "row")
 
 
-def _mixed(cells: pl.DataFrame, headers: list[str], name: str, layout: Layout) -> Iterator[int]:
+def _mixed(cells: pl.DataFrame, headers: list[str], name: str, layout: Columns) -> Iterator[int]:
     """One text cell turns a column's numbers into rounded text, where a true 1.234 could be 1234."""
     for column, (position, *_) in layout.assign(headers, name).items():
         if layout.role(column) == "number" and position < cells.width:
@@ -150,7 +150,7 @@ def _mixed(cells: pl.DataFrame, headers: list[str], name: str, layout: Layout) -
                 yield position
 
 
-def _choose_sheet(book: "ExcelReader", name: str, layout: Layout) -> tuple[str, list[list[str]]]:
+def _choose_sheet(book: "ExcelReader", name: str, layout: Columns) -> tuple[str, list[list[str]]]:
     def top(title: str) -> list[list[str]]:
         sheet = book.load_sheet(title, header_row=None, skip_rows=0, n_rows=HEADER_WITHIN, dtypes="string")
         return [[cell or "" for cell in row] for row in sheet.to_polars().rows()]

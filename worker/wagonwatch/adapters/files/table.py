@@ -7,15 +7,15 @@ from pathlib import Path
 import polars as pl
 
 from wagonwatch.adapters.files.cells import as_text, tidy
+from wagonwatch.adapters.files.columns import Columns
 from wagonwatch.adapters.files.delimited import read_delimited
 from wagonwatch.adapters.files.fields import EMPTY, Fields
 from wagonwatch.adapters.files.finding import as_utf8, unpacked
-from wagonwatch.adapters.files.layout import Layout
+from wagonwatch.adapters.files.history import BadRow
 from wagonwatch.adapters.files.sheet import FAULTS, AmbiguousError, Sheet
 from wagonwatch.adapters.files.structured import read_json_lines, read_parquet, read_workbook
-from wagonwatch.adapters.history import BadRow
+from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.fleet import Fleet
 from wagonwatch_schemas.fields import MAX_MESSAGE_BYTES, MAX_READINGS
 
 _FIXED_FIELDS_BYTES = 2048
@@ -23,7 +23,7 @@ _REMARK = r"(?i)^(# |```|(grand |sub-?)?(totals?|total général|summe|gesamt)\s
 
 
 @contextmanager
-def open_sheet(path: Path, layout: Layout) -> Iterator[Sheet]:
+def open_sheet(path: Path, layout: Columns) -> Iterator[Sheet]:
     """A file's cells. Its lines can be asked for until the block ends."""
     name = str(path)
     with ExitStack() as stack:
@@ -46,7 +46,7 @@ def open_sheet(path: Path, layout: Layout) -> Iterator[Sheet]:
 class EventTable:
     """`events` are the good rows of a sheet. `faults` has the first fault of each other row."""
 
-    def __init__(self, sheet: Sheet, layout: Layout, fleet: Fleet) -> None:
+    def __init__(self, sheet: Sheet, layout: Columns, fleet: FleetConfig) -> None:
         self.sheet, self.layout = sheet, layout
         positions = layout.assign(sheet.headers, sheet.name)
         layout.require(positions, sheet.headers, sheet.name)

@@ -6,10 +6,10 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from wagonwatch.adapters.files.history import TIME
 from wagonwatch.adapters.files.sheet import AmbiguousError
-from wagonwatch.adapters.history import TIME
+from wagonwatch.core.config.files import NUMBERED_DATES
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.sources import NUMBERED_DATES
 from wagonwatch_schemas.fields import FIRST_YEAR
 
 _FIRST = datetime(FIRST_YEAR, 1, 1, tzinfo=UTC)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wagonwatch.core.alerts.case import Case
+from wagonwatch.core.alerts.state import AlertState
 from wagonwatch.core.model.card import logit, sigmoid
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.times import DAY, FOREVER, to_micros
@@ -11,7 +11,7 @@ from wagonwatch_schemas.control import Close, OperatorAction, Shelve
 
 
 @dataclass(frozen=True, slots=True)
-class Move:
+class Transition:
     """A step in an alert's life. Each one is a message."""
 
     step: Step
@@ -33,54 +33,83 @@ class Lifecycle:
         self.horizon = round(model.fleet.label.horizon_days * DAY)
 
     def on_score(
-        self, case: Case | None, risk: float, as_of: int, serial: int, retired: bool, failed_at: int
-    ) -> Move | None:
+        self,
+        alert_state: AlertState | None,
+        risk: float,
+        as_of: int,
+        serial: int,
+        retired: bool,
+        failed_at: int,
+    ) -> Transition | None:
         """`failed_at` is the time of the failure that this score follows, or NEVER."""
-        if case is None or not case.is_open:
-            return None if retired else self._while_clear(case, risk, as_of, serial)
+        if alert_state is None or not alert_state.is_open:
+            return None if retired else self._while_clear(alert_state, risk, as_of, serial)
         if retired:
-            return Move("resolved", "resolved", case.severity, resolution="retired")
-        if failed_at >= case.raised_at and serial > case.serial:
-            return Move("resolved", "resolved", case.severity, resolution="failed")
+            return Transition("resolved", "resolved", alert_state.severity, resolution="retired")
+        if failed_at >= alert_state.raised_at and serial > alert_state.serial:
+            return Transition("resolved", "resolved", alert_state.severity, resolution="failed")
         if risk < self.clear_at:
-            return Move("resolved", "resolved", case.severity, resolution="risk_fell")
-        if case.severity == "warning" and risk >= self.critical_at:
-            return Move("updated", "open", "critical", "escalated")
-        severity: Severity = "warning" if risk < self.ease_at else case.severity
-        if case.status == "shelved":
-            return Move("updated", "open", severity, "unshelved") if as_of >= case.shelved_until else None
-        if severity != case.severity:
-            return Move("updated", case.status, severity, "eased")
-        if abs(risk - case.risk) >= self.update_by:
-            return Move("updated", case.status, severity, "risk_rose" if risk > case.risk else "risk_fell")
+            return Transition("resolved", "resolved", alert_state.severity, resolution="risk_fell")
+        if alert_state.severity == "warning" and risk >= self.critical_at:
+            return Transition("updated", "open", "critical", "escalated")
+        severity: Severity = "warning" if risk < self.ease_at else alert_state.severity
+        if alert_state.status == "shelved":
+            return (
+                Transition("updated", "open", severity, "unshelved")
+                if as_of >= alert_state.shelved_until
+                else None
+            )
+        if severity != alert_state.severity:
+            return Transition("updated", alert_state.status, severity, "eased")
+        if abs(risk - alert_state.risk) >= self.update_by:
+            return Transition(
+                "updated",
+                alert_state.status,
+                severity,
+                "risk_rose" if risk > alert_state.risk else "risk_fell",
+            )
         return None
 
-    def unlatches(self, case: Case, risk: float, as_of: int) -> bool:
+    def unlatches(self, alert_state: AlertState, risk: float, as_of: int) -> bool:
         """A closed alert stays closed until the risk clears, or the horizon that it spoke of has passed."""
-        return risk < self.clear_at or as_of >= case.as_of + self.horizon
+        return risk < self.clear_at or as_of >= alert_state.as_of + self.horizon
 
-    def _while_clear(self, case: Case | None, risk: float, as_of: int, serial: int) -> Move | None:
+    def _while_clear(
+        self, alert_state: AlertState | None, risk: float, as_of: int, serial: int
+    ) -> Transition | None:
         if risk < self.raise_at:
             return None
         severity: Severity = "critical" if risk >= self.critical_at else "warning"
-        if case and case.latched and (case.severity, severity) != ("warning", "critical"):
+        if (
+            alert_state
+            and alert_state.latched
+            and (alert_state.severity, severity) != ("warning", "critical")
+        ):
             return None
-        if case and case.resolution == "failed" and (serial, as_of) == (case.serial, case.as_of):
+        if (
+            alert_state
+            and alert_state.resolution == "failed"
+            and (serial, as_of) == (alert_state.serial, alert_state.as_of)
+        ):
             return None
-        return Move("raised", "open", severity)
+        return Transition("raised", "open", severity)
 
-    def on_action(self, case: Case, action: OperatorAction) -> Move | None:
+    def on_action(self, alert_state: AlertState, action: OperatorAction) -> Transition | None:
         """The case is open, and is the one that the action names."""
         if isinstance(action, Close):
-            return Move("resolved", "resolved", case.severity, resolution="closed", action=action)
+            return Transition(
+                "resolved", "resolved", alert_state.severity, resolution="closed", action=action
+            )
         if isinstance(action, Shelve):
             until = to_micros(action.until)
-            same = case.shelved_until == until
+            same = alert_state.shelved_until == until
             return (
                 None
                 if same
-                else Move("shelved", "shelved", case.severity, shelved_until=until, action=action)
+                else Transition(
+                    "shelved", "shelved", alert_state.severity, shelved_until=until, action=action
+                )
             )
-        if case.status == "acknowledged":
+        if alert_state.status == "acknowledged":
             return None
-        return Move("acknowledged", "acknowledged", case.severity, action=action)
+        return Transition("acknowledged", "acknowledged", alert_state.severity, action=action)

@@ -9,20 +9,20 @@ import numpy as np
 import orjson
 import xxhash
 
-from wagonwatch.core.alerts.actions import Workshop
-from wagonwatch.core.alerts.case import Case
-from wagonwatch.core.alerts.lifecycle import Move
+from wagonwatch.core.alerts.lifecycle import Transition
 from wagonwatch.core.alerts.reasons import Earlier, Json, Reasons, points_per_log_odds
+from wagonwatch.core.alerts.recommendations import Recommender
+from wagonwatch.core.alerts.state import AlertState
 from wagonwatch.core.alerts.wording import Wording
+from wagonwatch.core.events.batch import category_key
+from wagonwatch.core.events.rows import RENEWING_KINDS
 from wagonwatch.core.features.feature import Language
-from wagonwatch.core.features.judge import UNKNOWN
-from wagonwatch.core.ledger import record as rec
-from wagonwatch.core.ledger import shelf
-from wagonwatch.core.ledger.events import category_key
-from wagonwatch.core.ledger.record import Record
-from wagonwatch.core.ledger.streams import RENEWING_KINDS
+from wagonwatch.core.features.quality import UNKNOWN
 from wagonwatch.core.model.card import sigmoid
-from wagonwatch.core.scoring import Scored, Scoring
+from wagonwatch.core.model.scoring import ScoredBatch, Scoring
+from wagonwatch.core.state import record as rec
+from wagonwatch.core.state import record_list
+from wagonwatch.core.state.record import Record
 from wagonwatch.core.times import FOREVER, NEVER, to_iso, to_micros
 from wagonwatch_schemas.alerts import ALERT_FORMAT, TYPE_PREFIX, Value
 from wagonwatch_schemas.control import Close
@@ -37,7 +37,7 @@ class Message:
     wagon_id: str
     body: bytes
     # The case as this message leaves it.
-    case: Case
+    alert_state: AlertState
     # The body's `data`, if it is at hand.
     parsed: Json | None = field(default=None, compare=False, repr=False)
 
@@ -47,11 +47,11 @@ class Message:
 
 
 @dataclass(frozen=True, slots=True)
-class Sight:
+class ScoredWagon:
     """A wagon at one score: row `row` of `scored`, when its record was the one in `records[slot]`."""
 
     wagon_id: str
-    scored: Scored
+    scored: ScoredBatch
     row: int
     records: Any
     slot: int
@@ -59,66 +59,74 @@ class Sight:
     after_work: bool = False
 
 
-class Writer:
+class AlertWriter:
     def __init__(self, scoring: Scoring, language: Language | None = None) -> None:
         self.scoring, self.model = scoring, scoring.model
         self.wording = Wording(self.model, language)
-        self.reasons = Reasons(self.model.fleet.feature_names, scoring.terms, self.wording)
-        self.workshop = Workshop(scoring, self.wording)
+        self.reasons = Reasons(self.model.fleet.feature_names, scoring.specs, self.wording)
+        self.workshop = Recommender(scoring, self.wording)
         categories = [need for need in scoring.layout.attributes if need.form == "category"]
         self._attribute_cells = {need.name: scoring.layout.attribute_cell(need) for need in categories}
 
-    def write(self, move: Move, case: Case | None, sight: Sight, words: Mapping[float, str]) -> Message:
-        record, score = shelf.fetch(sight.records, sight.slot), sight.scored.inputs.scores[sight.row]
-        as_of, sequence = int(score["as_of"]), case.sequence + 1 if case else 1
-        running = case if move.step != "raised" else None
+    def write(
+        self,
+        transition: Transition,
+        alert_state: AlertState | None,
+        wagon: ScoredWagon,
+        words: Mapping[float, str],
+    ) -> Message:
+        record, score = record_list.fetch(wagon.records, wagon.slot), wagon.scored.inputs.scores[wagon.row]
+        as_of, sequence = int(score["as_of"]), alert_state.sequence + 1 if alert_state else 1
+        running = alert_state if transition.step != "raised" else None
         raised_at = running.raised_at if running else as_of
-        resolution = move.resolution
-        if resolution == "risk_fell" and (sight.after_work or _worked_since(record, raised_at)):
+        resolution = transition.resolution
+        if resolution == "risk_fell" and (wagon.after_work or _worked_since(record, raised_at)):
             resolution = "repaired"
-        assessment = self.assess(sight, running, words, advise=move.status != "resolved")
+        assessment = self.assess(wagon, running, words, advise=transition.status != "resolved")
         data = {
             "format": ALERT_FORMAT,
             "alert_id": running.alert_id
             if running
-            else _hash(f"{sight.wagon_id}/{sequence}/{as_of}".encode())[:16],
-            "wagon_id": sight.wagon_id,
+            else _hash(f"{wagon.wagon_id}/{sequence}/{as_of}".encode())[:16],
+            "wagon_id": wagon.wagon_id,
             "sequence": sequence,
             "as_of": to_iso(as_of),
             "raised_at": to_iso(raised_at),
             "event_count": int(score["serial"]),
-            "severity": move.severity,
-            "status": move.status,
-            "change": move.change,
+            "severity": transition.severity,
+            "status": transition.status,
+            "change": transition.change,
             "resolution": resolution,
-            "finding": move.action.finding if isinstance(move.action, Close) else None,
-            "shelved_until": None if move.shelved_until == FOREVER else to_iso(move.shelved_until),
+            "finding": transition.action.finding if isinstance(transition.action, Close) else None,
+            "shelved_until": None
+            if transition.shelved_until == FOREVER
+            else to_iso(transition.shelved_until),
             **assessment,
-            "history": _history(running, move, as_of, assessment["risk"]),
+            "history": _history(running, transition, as_of, assessment["risk"]),
         }
         encoded = orjson.dumps(data)
         envelope = {
             "specversion": "1.0",
             "id": _hash(encoded),
             "source": "wagonwatch",
-            "type": TYPE_PREFIX + move.step,
-            "subject": sight.wagon_id,
+            "type": TYPE_PREFIX + transition.step,
+            "subject": wagon.wagon_id,
             "time": data["as_of"],
             "datacontenttype": "application/json",
             "data": orjson.Fragment(encoded),
         }
-        return Message(sight.wagon_id, orjson.dumps(envelope), Case.after(data), data)
+        return Message(wagon.wagon_id, orjson.dumps(envelope), AlertState.after(data), data)
 
     def assess(
-        self, sight: Sight, running: Case | None, words: Mapping[float, str], advise: bool = True
+        self, wagon: ScoredWagon, running: AlertState | None, words: Mapping[float, str], advise: bool = True
     ) -> Json:
         """The risk, why, why now and what to do. `running` is the wagon's open alert, if it has one."""
-        model, wording, inputs, row = self.model, self.wording, sight.scored.inputs, sight.row
-        record, as_of = shelf.fetch(sight.records, sight.slot), int(inputs.scores[row]["as_of"])
-        log_odds, judged = float(sight.scored.judged_log_odds[row]), inputs.judged[row]
-        risk, values = sigmoid(log_odds), wording.values(judged.tolist(), words)
-        earlier = self._earlier(running, record, judged, log_odds, as_of)
-        explained = model.explain(np.array([judged, earlier.inputs]) if earlier else judged[None])
+        model, wording, inputs, row = self.model, self.wording, wagon.scored.inputs, wagon.row
+        record, as_of = record_list.fetch(wagon.records, wagon.slot), int(inputs.scores[row]["as_of"])
+        log_odds, effective = float(wagon.scored.effective_log_odds[row]), inputs.effective[row]
+        risk, values = sigmoid(log_odds), wording.values(effective.tolist(), words)
+        earlier = self._earlier(running, record, effective, log_odds, as_of)
+        explained = model.explain(np.array([effective, earlier.inputs]) if earlier else effective[None])
         model.check(explained[:1], np.array([log_odds]))
         reasons = self.reasons.why(
             values, explained[0], points_per_log_odds(model.base_log_odds, log_odds), record
@@ -134,7 +142,7 @@ class Writer:
             why_now = self.reasons.why_now(
                 earlier, log_odds, explained[0] - explained[1], before, values, record
             )
-        actions = self.workshop.actions(sight.records, sight.slot, as_of, risk) if advise else []
+        actions = self.workshop.actions(wagon.records, wagon.slot, as_of, risk) if advise else []
         doubts, reported = (
             self.scoring.doubts(inputs, row)[0],
             wording.values(inputs.reported[row].tolist(), words),
@@ -142,12 +150,12 @@ class Writer:
         return {
             "horizon_days": model.fleet.label.horizon_days,
             "model_id": model.model_id,
-            "summary": self._summary(sight.wagon_id, risk, reasons),
+            "summary": self._summary(wagon.wagon_id, risk, reasons),
             "advice": self.workshop.advice(actions) if advise else None,
             "attributes": self.attributes(record, words),
             "risk": risk,
             "log_odds": log_odds,
-            "reported_risk": sigmoid(float(sight.scored.log_odds[row])),
+            "reported_risk": sigmoid(float(wagon.scored.log_odds[row])),
             "base_log_odds": model.base_log_odds,
             "base_risk": sigmoid(model.base_log_odds),
             "fleet_risk": model.card.fleet_risk,
@@ -164,7 +172,7 @@ class Writer:
         return {name: words.get(keys[cell]) for name, cell in self._attribute_cells.items()}
 
     def _earlier(
-        self, running: Case | None, record: Record, judged: rec.Rows, log_odds: float, as_of: int
+        self, running: AlertState | None, record: Record, effective: rec.Rows, log_odds: float, as_of: int
     ) -> Earlier | None:
         """The alert's last message, or else the score of about a week ago."""
         if running:
@@ -178,10 +186,10 @@ class Writer:
             if moment == (as_of, top["serial"], log_odds):
                 return None
             inputs = rec.read_rows(record, rec.MEMORY, rec.MEMO)["reference"][
-                self.scoring.guards["memo"], which
+                self.scoring.bounded_specs["memo"], which
             ]
         # A feature that the earlier model lacked has not moved.
-        return Earlier(*moment, np.where(inputs == UNKNOWN, judged, inputs))
+        return Earlier(*moment, np.where(inputs == UNKNOWN, effective, inputs))
 
     def _summary(self, wagon_id: str, risk: float, reasons: list[Json]) -> str:
         words = self.wording
@@ -205,13 +213,18 @@ def _number(value: Value) -> float:
 
 
 def _worked_since(record: Record, time: int) -> bool:
-    works = rec.read_rows(record, rec.WORKS, rec.WORK)
+    works = rec.read_rows(record, rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW)
     return bool((_RENEWING[works["kind"]] & (works["time"] >= time) & (works["cancelled"] == 0)).any())
 
 
-def _history(running: Case | None, move: Move, as_of: int, risk: float) -> list[Json]:
-    entry: Json = {"step": move.step, "at": to_iso(as_of), "risk": round(risk, 4), "severity": move.severity}
-    if action := move.action:
+def _history(running: AlertState | None, transition: Transition, as_of: int, risk: float) -> list[Json]:
+    entry: Json = {
+        "step": transition.step,
+        "at": to_iso(as_of),
+        "risk": round(risk, 4),
+        "severity": transition.severity,
+    }
+    if action := transition.action:
         entry |= {
             "at": to_iso(to_micros(action.at)),
             "by": action.by,

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from wagonwatch.core.alerts.wording import Wording
-from wagonwatch.core.features.judge import ISSUES, MISSING
-from wagonwatch.core.ledger import record as rec
-from wagonwatch.core.ledger.events import Floats, read_label
-from wagonwatch.core.ledger.record import Record, Rows
+from wagonwatch.core.events.batch import Floats, read_label
+from wagonwatch.core.features.quality import ISSUES, MISSING
 from wagonwatch.core.model.card import sigmoid
+from wagonwatch.core.state import record as rec
+from wagonwatch.core.state.record import Record, Rows
 from wagonwatch.core.times import to_iso
 from wagonwatch_schemas.alerts import Value
 from wagonwatch_schemas.events import KINDS
@@ -45,8 +45,8 @@ class Earlier:
 
 
 class Reasons:
-    def __init__(self, names: list[str], terms: Rows, wording: Wording) -> None:
-        self.names, self.terms, self.wording = names, terms, wording
+    def __init__(self, names: list[str], specs: Rows, wording: Wording) -> None:
+        self.names, self.specs, self.wording = names, specs, wording
         self._groups = [feature.group for feature in wording.features]
 
     def why(self, values: list[Value], contributions: Floats, scale: float, record: Record) -> list[Json]:
@@ -99,7 +99,7 @@ class Reasons:
             moves.append((j, cause, float(changes[j]), text))
         if abs(by_model := log_odds - earlier.log_odds - float(changes.sum())) > 1e-10:
             moves.append((None, "model", by_model, words.phrases["model"]))
-        moves.sort(key=lambda move: -abs(move[2]))
+        moves.sort(key=lambda transition: -abs(transition[2]))
         if order[_MOVERS:]:
             moves.append((None, "other", float(changes[order[_MOVERS:]].sum()), words.phrases["other"]))
         return [
@@ -115,10 +115,10 @@ class Reasons:
             for j, cause, change, text in moves
         ]
 
-    def data_quality(self, doubts: Rows, reported: list[Value], judged: list[Value]) -> list[Json]:
+    def data_quality(self, doubts: Rows, reported: list[Value], effective: list[Value]) -> list[Json]:
         words, found = self.wording, []
         for j in np.flatnonzero(doubts).tolist():
-            issue, used = ISSUES[doubts[j]], words.usual[j] if doubts[j] == MISSING else judged[j]
+            issue, used = ISSUES[doubts[j]], words.usual[j] if doubts[j] == MISSING else effective[j]
             text = (
                 words.labels[j]
                 + words.phrases["colon"]
@@ -139,20 +139,23 @@ class Reasons:
 
     def _events_behind(self, record: Record) -> list[Json | None]:
         """For each feature with a filter, its latest match."""
-        works = rec.read_rows(record, rec.WORKS, rec.WORK)[::-1]
+        works = rec.read_rows(record, rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW)[::-1]
         if not len(works):
             return [None] * len(self.names)
-        matches = (works["filters"] & self.terms["filters"][:, None] != 0) & (works["cancelled"] == 0)
+        matches = (works["filters"] & self.specs["filters"][:, None] != 0) & (works["cancelled"] == 0)
         latest = np.where(matches.any(axis=1), matches.argmax(axis=1), -1).tolist()
         events = {row: work_done(works[row]) for row in set(latest) if row >= 0}
         return [events.get(row) for row in latest]
 
     def _fed_since(self, record: Record, serial: int) -> list[bool]:
-        works, cells = rec.read_rows(record, rec.WORKS, rec.WORK), rec.read_rows(record, rec.CELLS, rec.CELL)
+        works, cells = (
+            rec.read_rows(record, rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW),
+            rec.read_rows(record, rec.CELLS, rec.CELL),
+        )
         touched = np.bitwise_or.reduce(works["touched"][works["serial"] > serial])
         # The extra False answers for a term with no cell, whose index is -1.
         changed = np.append(cells["serial"] > serial, False)
         fed = (
-            (self.terms["filters"] & touched != 0) | changed[self.terms["cell"]] | changed[self.terms["feed"]]
+            (self.specs["filters"] & touched != 0) | changed[self.specs["cell"]] | changed[self.specs["feed"]]
         )
         return fed.tolist()  # type: ignore[no-any-return]

@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from functools import lru_cache
 
+from wagonwatch.core.events.batch import category_key
+from wagonwatch.core.events.filters import Filter
 from wagonwatch.core.features.feature import Feature, Label, Language
-from wagonwatch.core.ledger.events import category_key
-from wagonwatch.core.ledger.filters import Filter
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch_schemas.alerts import Value
 
@@ -62,7 +62,7 @@ _FRENCH_DIGITS = str.maketrans({",": "\u202f", ".": ","})
 
 class Wording:
     def __init__(self, model: RiskModel, language: Language | None = None) -> None:
-        self.language: Language = language or model.fleet.fleet.language
+        self.language: Language = language or model.fleet.conventions.language
         self._french = self.language == "fr"
         self.phrases = {key: pair[self._french] for key, pair in _PHRASES.items()}
         self.features = list(model.fleet.features.values())

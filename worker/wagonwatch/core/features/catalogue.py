@@ -6,14 +6,24 @@ from typing import ClassVar, TypeVar
 
 import numpy as np
 
+from wagonwatch.core.compiled.jit import helper
+from wagonwatch.core.events.filters import Filter
 from wagonwatch.core.features.feature import ANY_TELEMETRY, DISTANCE, Days, Feature, Name, Value
-from wagonwatch.core.jit import helper
-from wagonwatch.core.ledger.filters import Filter
-from wagonwatch.core.ledger.layout import AttributeNeed, Need, ReadingNeed, RouteNeed, WorkNeed
-from wagonwatch.core.ledger.record import CELL, CELLS, WORK, WORKS, Record, Row, Rows, head, rows
-from wagonwatch.core.ledger.route import marks_before, position
-from wagonwatch.core.ledger.windows import PLAIN_WIDTH, SPREAD_WIDTH, TREND_WIDTH, summarise
-from wagonwatch.core.ledger.works import last_match, timed_span
+from wagonwatch.core.state.distance import points_before, position
+from wagonwatch.core.state.layout import AttributeNeed, DistanceNeed, MaintenanceNeed, Need, ReadingNeed
+from wagonwatch.core.state.maintenance import last_match, timed_span
+from wagonwatch.core.state.record import (
+    CELL,
+    CELLS,
+    MAINTENANCE_ROW,
+    MAINTENANCE_ROWS,
+    Record,
+    Row,
+    Rows,
+    head,
+    rows,
+)
+from wagonwatch.core.state.windows import PLAIN_WIDTH, SPREAD_WIDTH, TREND_WIDTH, summarise
 from wagonwatch.core.times import DAY, FOREVER, MINUTE, NEVER
 
 FEATURE_TYPES: dict[str, type[Feature]] = {}
@@ -34,9 +44,9 @@ def _feature_type(name: str, value: Value) -> Callable[[T], T]:
 
 
 @helper()
-def _latest(record: Record, _rules: Row, term: Row, _now: int, _marks: Rows) -> float:
-    value: float = rows(record, CELLS, CELL)[term.cell].value
-    return value if term.low <= value <= term.high else np.nan
+def _latest(record: Record, _layout: Row, spec: Row, _now: int, _points: Rows) -> float:
+    value: float = rows(record, CELLS, CELL)[spec.cell].value
+    return value if spec.low <= value <= spec.high else np.nan
 
 
 @_feature_type("attribute", _latest)
@@ -54,9 +64,9 @@ class Attribute(Feature):
 
 
 @helper()
-def _age(record: Record, _rules: Row, term: Row, now: int, _marks: Rows) -> float:
-    if term.cell >= 0:
-        born: float = rows(record, CELLS, CELL)[term.cell].value
+def _age(record: Record, _layout: Row, spec: Row, now: int, _points: Rows) -> float:
+    if spec.cell >= 0:
+        born: float = rows(record, CELLS, CELL)[spec.cell].value
         return (now - born) / DAY
     first = timed_span(record)[0]
     return np.nan if first == FOREVER else (now - first) / DAY
@@ -72,8 +82,8 @@ class Age(Feature):
 
 
 @helper()
-def _month(_record: Record, rules: Row, _term: Row, now: int, _marks: Rows) -> float:
-    starts = rules.month_starts
+def _month(_record: Record, layout: Row, _spec: Row, now: int, _points: Rows) -> float:
+    starts = layout.month_starts
     month = min(max(int((now - starts[0]) / (DAY * 365.2425 / 12)) + 1, 0), len(starts) - 1)
     while month and starts[month] > now:
         month -= 1
@@ -89,9 +99,9 @@ class Month(Feature):
 
 
 @helper()
-def _days_since(record: Record, _rules: Row, term: Row, now: int, _marks: Rows) -> float:
-    works = rows(record, WORKS, WORK)
-    last = last_match(works, term.filters)
+def _days_since(record: Record, _layout: Row, spec: Row, now: int, _points: Rows) -> float:
+    works = rows(record, MAINTENANCE_ROWS, MAINTENANCE_ROW)
+    last = last_match(works, spec.filters)
     return np.nan if last < 0 else float(now - works[last].time) / DAY
 
 
@@ -100,18 +110,18 @@ class DaysSince(Feature, Filter):
     phrases, counted = ("days since the last {work}", "jours depuis : {work}"), True
 
     def needs(self) -> list[Need]:
-        return [WorkNeed(self.filter)]
+        return [MaintenanceNeed(self.filter)]
 
 
 @helper()
-def _count(record: Record, rules: Row, term: Row, now: int, _marks: Rows) -> float:
-    works = rows(record, WORKS, WORK)
-    start = (now - term.span) // rules.bucket * rules.bucket
+def _count(record: Record, layout: Row, spec: Row, now: int, _points: Rows) -> float:
+    works = rows(record, MAINTENANCE_ROWS, MAINTENANCE_ROW)
+    start = (now - spec.span) // layout.bucket * layout.bucket
     count = 0
     for i in range(len(works) - 1, -1, -1):
         if works[i].time < start:
             break
-        count += (works[i].filters & term.filters != 0) & (works[i].cancelled == 0)
+        count += (works[i].filters & spec.filters != 0) & (works[i].cancelled == 0)
     return float(count)
 
 
@@ -121,19 +131,19 @@ class Count(Feature, Filter):
     phrases, counted = ("× {work} in {days} days", "× {work} en {days} jours"), True
 
     def needs(self) -> list[Need]:
-        return [WorkNeed(self.filter, self.days)]
+        return [MaintenanceNeed(self.filter, self.days)]
 
 
 # Distance
 
 
 @helper()
-def _km_since(record: Record, rules: Row, term: Row, _now: int, marks: Rows) -> float:
-    works = rows(record, WORKS, WORK)
-    last = last_match(works, term.filters)
-    if last < 0 or not len(marks):
+def _km_since(record: Record, layout: Row, spec: Row, _now: int, points: Rows) -> float:
+    works = rows(record, MAINTENANCE_ROWS, MAINTENANCE_ROW)
+    last = last_match(works, spec.filters)
+    if last < 0 or not len(points):
         return np.nan
-    metres: float = marks[-1].run - position(rules, marks, works[last])
+    metres: float = points[-1].run - position(layout, points, works[last])
     return 0.0 if metres < 0 else metres / 1000
 
 
@@ -142,7 +152,7 @@ class KmSince(Feature, Filter):
     phrases, counted, decays = ("km since the last {work}", "km depuis : {work}"), True, False
 
     def needs(self) -> list[Need]:
-        return [WorkNeed(self.filter, positions=True), RouteNeed()]
+        return [MaintenanceNeed(self.filter, positions=True), DistanceNeed()]
 
     @property
     def feed(self) -> str:
@@ -150,11 +160,11 @@ class KmSince(Feature, Filter):
 
 
 @helper()
-def _km(record: Record, rules: Row, term: Row, now: int, marks: Rows) -> float:
-    before = marks_before(marks, (now - term.span) // rules.bucket * rules.bucket // MINUTE)
-    if before == len(marks):
+def _km(record: Record, layout: Row, spec: Row, now: int, points: Rows) -> float:
+    before = points_before(points, (now - spec.span) // layout.bucket * layout.bucket // MINUTE)
+    if before == len(points):
         return np.nan
-    metres: int = marks[-1].run - (marks[before - 1].run if before else head(record).route_base)
+    metres: int = points[-1].run - (points[before - 1].run if before else head(record).route_base)
     return max(metres, 0) / 1000
 
 
@@ -164,7 +174,7 @@ class Km(Feature):
     phrases, counted = ("km run in {days} days", "km parcourus en {days} jours"), True
 
     def needs(self) -> list[Need]:
-        return [RouteNeed(self.days)]
+        return [DistanceNeed(self.days)]
 
     @property
     def feed(self) -> str:
@@ -175,8 +185,8 @@ class Km(Feature):
 
 
 @helper()
-def _days_silent(record: Record, _rules: Row, term: Row, now: int, _marks: Rows) -> float:
-    heard: int = rows(record, CELLS, CELL)[term.feed].time
+def _days_silent(record: Record, _layout: Row, spec: Row, now: int, _points: Rows) -> float:
+    heard: int = rows(record, CELLS, CELL)[spec.feed].time
     return np.nan if heard == NEVER else (now - heard) / DAY
 
 
@@ -224,8 +234,8 @@ def _settled(value: float, low: float, high: float) -> float:
 
 
 @helper()
-def _mean(record: Record, rules: Row, term: Row, now: int, _marks: Rows) -> float:
-    count, total, low, high, _, _, _ = summarise(record, rules, term, now)
+def _mean(record: Record, layout: Row, spec: Row, now: int, _points: Rows) -> float:
+    count, total, low, high, _, _, _ = summarise(record, layout, spec, now)
     return _settled(total / count, low, high) if count else np.nan
 
 
@@ -235,8 +245,8 @@ class Mean(Window):
 
 
 @helper()
-def _min(record: Record, rules: Row, term: Row, now: int, _marks: Rows) -> float:
-    count, _, low, _, _, _, _ = summarise(record, rules, term, now)
+def _min(record: Record, layout: Row, spec: Row, now: int, _points: Rows) -> float:
+    count, _, low, _, _, _, _ = summarise(record, layout, spec, now)
     return low if count else np.nan
 
 
@@ -246,8 +256,8 @@ class Min(Window):
 
 
 @helper()
-def _max(record: Record, rules: Row, term: Row, now: int, _marks: Rows) -> float:
-    count, _, _, high, _, _, _ = summarise(record, rules, term, now)
+def _max(record: Record, layout: Row, spec: Row, now: int, _points: Rows) -> float:
+    count, _, _, high, _, _, _ = summarise(record, layout, spec, now)
     return high if count else np.nan
 
 
@@ -257,8 +267,8 @@ class Max(Window):
 
 
 @helper()
-def _sum(record: Record, rules: Row, term: Row, now: int, _marks: Rows) -> float:
-    count, total, low, high, _, _, _ = summarise(record, rules, term, now)
+def _sum(record: Record, layout: Row, spec: Row, now: int, _points: Rows) -> float:
+    count, total, low, high, _, _, _ = summarise(record, layout, spec, now)
     return _settled(total, low * count, high * count) if count else np.nan
 
 
@@ -268,8 +278,8 @@ class Sum(Window):
 
 
 @helper()
-def _std(record: Record, rules: Row, term: Row, now: int, _marks: Rows) -> float:
-    count, _, low, high, spread, _, _ = summarise(record, rules, term, now)
+def _std(record: Record, layout: Row, spec: Row, now: int, _points: Rows) -> float:
+    count, _, low, high, spread, _, _ = summarise(record, layout, spec, now)
     return _settled(math.sqrt(spread / (count - 1)), low, high) if count > 1 else np.nan
 
 
@@ -280,8 +290,8 @@ class Std(Window):
 
 
 @helper()
-def _slope(record: Record, rules: Row, term: Row, now: int, _marks: Rows) -> float:
-    count, _, low, high, _, time_spread, trend = summarise(record, rules, term, now)
+def _slope(record: Record, layout: Row, spec: Row, now: int, _points: Rows) -> float:
+    count, _, low, high, _, time_spread, trend = summarise(record, layout, spec, now)
     if time_spread < 1e-23:  # All at one instant: a microsecond apart would give 7e-23.
         return np.nan
     days = math.sqrt(time_spread / count)

@@ -6,9 +6,9 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from wagonwatch.core.ledger.layout import Need
-from wagonwatch.core.ledger.record import Record, Row, Rows
 from wagonwatch.core.naming import plain_name
+from wagonwatch.core.state.layout import Need
+from wagonwatch.core.state.record import Record, Row, Rows
 
 Language = Literal["en", "fr"]
 Label = str | dict[Language, str] | None
@@ -21,7 +21,7 @@ Value = Callable[[Record, Row, Row, int, Rows], float]
 ANY_TELEMETRY, DISTANCE = "(telemetry)", "(distance)"
 
 # A feature as the kernels read it.
-TERM = np.dtype(
+FEATURE_SPEC = np.dtype(
     [
         ("type", "i8"),
         ("cell", "i8"),

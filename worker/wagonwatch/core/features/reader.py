@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wagonwatch.core.advance import SCORE, STEP, advance
-from wagonwatch.core.features.feature import TERM
-from wagonwatch.core.ledger.events import Events, Floats
-from wagonwatch.core.ledger.record import Rows
+from wagonwatch.core.events.batch import Events, Floats
+from wagonwatch.core.features.feature import FEATURE_SPEC
+from wagonwatch.core.features.kernel import SCORE, STEP, apply_and_read
+from wagonwatch.core.state.record import Rows
 
-_NO_GUARDS, _NO_CATEGORIES = np.zeros(0, TERM), np.zeros(0)
+_NO_GUARDS, _NO_CATEGORIES = np.zeros(0, FEATURE_SPEC), np.zeros(0)
 
 
 def make_steps(slots: ArrayLike, events: ArrayLike, now: ArrayLike, scored: ArrayLike = True) -> Rows:
@@ -26,24 +26,24 @@ class Inputs:
 
     scores: Rows
     reported: Floats
-    judged: Floats
+    effective: Floats
     doubts: NDArray[np.uint8]
 
 
 def read_inputs(
     records: Any,
-    rules: Rows,
-    terms: Rows,
+    layout_spec: Rows,
+    specs: Rows,
     steps: Rows,
     events: Events,
-    guards: Rows = _NO_GUARDS,
+    bounded_specs: Rows = _NO_GUARDS,
     known: Floats = _NO_CATEGORIES,
 ) -> Inputs:
     most = int(np.count_nonzero(steps["scored"]))
-    scores, reported = np.empty(most, SCORE), np.empty((most, len(terms)))
-    judged, doubts = np.empty((most, len(guards))), np.empty((most, len(guards)), np.uint8)
-    count = advance(
-        records, rules, terms, guards, known, steps, events.rows, events.values, events.labels,
-        scores, reported, judged, doubts,
+    scores, reported = np.empty(most, SCORE), np.empty((most, len(specs)))
+    effective, doubts = np.empty((most, len(bounded_specs))), np.empty((most, len(bounded_specs)), np.uint8)
+    count = apply_and_read(
+        records, layout_spec, specs, bounded_specs, known, steps, events.rows, events.values, events.labels,
+        scores, reported, effective, doubts,
     )  # fmt: skip
-    return Inputs(scores[:count], reported[:count], judged[:count], doubts[:count])
+    return Inputs(scores[:count], reported[:count], effective[:count], doubts[:count])

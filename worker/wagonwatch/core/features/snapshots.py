@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wagonwatch.core.advance import TICK
-from wagonwatch.core.features.program import compile_terms
+from wagonwatch.core.config.fleet import FleetConfig
+from wagonwatch.core.events.batch import Events, Floats, Ints
+from wagonwatch.core.events.rows import REGISTER
+from wagonwatch.core.features.compile import compile_specs
+from wagonwatch.core.features.kernel import TICK
 from wagonwatch.core.features.reader import make_steps, read_inputs
-from wagonwatch.core.fleet import Fleet
-from wagonwatch.core.ledger.events import Events, Floats, Ints
-from wagonwatch.core.ledger.layout import Layout
-from wagonwatch.core.ledger.ledger import Ledger
-from wagonwatch.core.ledger.streams import REGISTER
+from wagonwatch.core.state.layout import Layout
+from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import DAY, FOREVER, NEVER
 
 # Wagons go through in groups of about this many steps, so that their scratch memory is small and reused.
@@ -47,25 +47,25 @@ class Timeline:
 class Snapshots:
     """A row for each wagon in service at each time, by wagon and then by time.
 
-    `wagon` indexes `wagon_ids`. A category is its key in `values`, and `words` gives the key's text.
+    `wagon` indexes `wagon_ids`. A category is its key in `values`, and `categories` gives the key's text.
     """
 
     wagon_ids: list[str]
     wagon: Ints
     as_of: Ints
     values: Floats
-    words: dict[float, str]
+    categories: dict[float, str]
 
     def __len__(self) -> int:
         return len(self.wagon)
 
     def take(self, which: object) -> "Snapshots":
         wagon, as_of, values = (column[which] for column in (self.wagon, self.as_of, self.values))  # type: ignore[call-overload]
-        return Snapshots(self.wagon_ids, wagon, as_of, values, self.words)
+        return Snapshots(self.wagon_ids, wagon, as_of, values, self.categories)
 
 
 def take_snapshots(
-    fleet: Fleet,
+    fleet: FleetConfig,
     timeline: Timeline,
     times: Sequence[int] | Ints,
     active_days: float | None = None,
@@ -76,7 +76,7 @@ def take_snapshots(
     layout, events = timeline.layout, timeline.until(int(moments.max(initial=NEVER))).events
     active_span = FOREVER if active_days is None else round(active_days * DAY)
     # Repeats are already gone, so there is nothing to remember.
-    rules, terms = layout.rules(0, timeline.patience, active_span), compile_terms(fleet, layout)
+    layout_spec, specs = layout.layout_spec(0, timeline.patience, active_span), compile_specs(fleet, layout)
     owners = np.ascontiguousarray(events.rows["wagon"])
     order = np.argsort(owners, kind="stable")
     starts = np.concatenate([[0], np.bincount(owners, minlength=len(events.wagon_ids)).cumsum()])
@@ -84,17 +84,17 @@ def take_snapshots(
     ticks = np.concatenate([[0], np.diff(spans).cumsum()])
     work = starts + ticks
     wagon, as_of = np.empty((2, ticks[-1]), np.int64)
-    values = np.empty((ticks[-1], len(terms)))
+    values = np.empty((ticks[-1], len(specs)))
     first = count = 0
     while first < len(events.wagon_ids):
         last = int(np.searchsorted(work, work[first] + _GROUP_STEPS))
         last = min(last, first + _GROUP_WAGONS, len(events.wagon_ids))
-        ledger = Ledger(layout)
-        ledger.enrol(events.wagon_ids[first:last])
+        states = WagonStates(layout)
+        states.slots_for(events.wagon_ids[first:last])
         own = order[starts[first] : starts[last]]
         group = events.take(own)
         steps = _interleave(group, first, spans[first:last], moments)
-        inputs = read_inputs(ledger.records, rules, terms, steps, group)
+        inputs = read_inputs(states.records, layout_spec, specs, steps, group)
         at = slice(count, count := count + len(inputs.scores))
         wagon[at], as_of[at], values[at] = (
             inputs.scores["slot"] + first,
@@ -103,7 +103,7 @@ def take_snapshots(
         )
         on_progress(last - first)
         first = last
-    return Snapshots(events.wagon_ids, wagon[:count], as_of[:count], values[:count], events.words)
+    return Snapshots(events.wagon_ids, wagon[:count], as_of[:count], values[:count], events.categories)
 
 
 def service_spans(events: Events, active_days: float | None) -> Ints:

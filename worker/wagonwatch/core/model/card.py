@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
-from wagonwatch.core.fleet import Alerts, Probability
+from wagonwatch.core.config.fleet import Alerts, Probability
 
 MODEL_FORMAT = 1
 

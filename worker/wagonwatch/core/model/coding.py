@@ -5,17 +5,17 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from wagonwatch.core.features.judge import MISSING, OUT_OF_RANGE
-from wagonwatch.core.fleet import Fleet
-from wagonwatch.core.jit import kernel
-from wagonwatch.core.ledger.events import Floats, Ints, category_key
+from wagonwatch.core.compiled.jit import kernel
+from wagonwatch.core.config.fleet import FleetConfig
+from wagonwatch.core.events.batch import Floats, Ints, category_key
+from wagonwatch.core.features.quality import MISSING, OUT_OF_RANGE
 from wagonwatch.core.model.card import InputProfile
 
 
 class Coding:
     """`values` always has the features in the order of `fleet.toml`, and categories as their keys."""
 
-    def __init__(self, fleet: Fleet, inputs: Mapping[str, InputProfile]) -> None:
+    def __init__(self, fleet: FleetConfig, inputs: Mapping[str, InputProfile]) -> None:
         self.columns = np.array([fleet.feature_names.index(name) for name in inputs])
         unused = InputProfile(missing_share=1)
         profiles = [inputs.get(name, unused) for name in fleet.features]

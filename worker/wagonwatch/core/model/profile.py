@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from wagonwatch.core.config.fleet import FleetConfig
+from wagonwatch.core.events.batch import Floats
+from wagonwatch.core.events.rows import TELEMETRY
 from wagonwatch.core.features.catalogue import Age, DaysSilent, DaysSince, KmSince
 from wagonwatch.core.features.feature import ANY_TELEMETRY, DISTANCE, Feature
 from wagonwatch.core.features.snapshots import Snapshots, Timeline, take_snapshots
-from wagonwatch.core.fleet import Fleet
-from wagonwatch.core.ledger.events import Floats
-from wagonwatch.core.ledger.streams import TELEMETRY
 from wagonwatch.core.model.card import FeedProfile, InputProfile
 
 _LOOKS = 24
@@ -18,7 +18,7 @@ def scattered(count: int) -> Floats:
     return np.asarray(np.arange(1, count + 1) * 0.6180339887498949 % 1, np.float64)
 
 
-def profile_inputs(fleet: Fleet, rows: Snapshots) -> dict[str, InputProfile]:
+def profile_inputs(fleet: FleetConfig, rows: Snapshots) -> dict[str, InputProfile]:
     profiles = {}
     for j, (name, feature) in enumerate(fleet.features.items()):
         column = rows.values[:, j]
@@ -28,7 +28,7 @@ def profile_inputs(fleet: Fleet, rows: Snapshots) -> dict[str, InputProfile]:
             profiles[name] = InputProfile(missing_share=missing_share)
         elif feature.is_category:
             keys, counts = np.unique(given, return_counts=True)
-            words = [rows.words[key] for key in keys[np.argsort(-counts, kind="stable")]]
+            words = [rows.categories[key] for key in keys[np.argsort(-counts, kind="stable")]]
             profiles[name] = InputProfile(missing_share=missing_share, categories=words, commonest=words[0])
         else:
             low, median, high = np.quantile(given, [0, 0.5, 1], method="lower").tolist()
@@ -38,7 +38,7 @@ def profile_inputs(fleet: Fleet, rows: Snapshots) -> dict[str, InputProfile]:
     return profiles
 
 
-def profile_feeds(fleet: Fleet, timeline: Timeline, rows: Snapshots) -> dict[str, FeedProfile]:
+def profile_feeds(fleet: FleetConfig, timeline: Timeline, rows: Snapshots) -> dict[str, FeedProfile]:
     """A feed is stale after twice the silence that 19 wagons in 20 stay under, and two buckets at least."""
     feeds = sorted({feature.feed for feature in fleet.features.values() if feature.feed})
     if not feeds:
@@ -49,11 +49,11 @@ def profile_feeds(fleet: Fleet, timeline: Timeline, rows: Snapshots) -> dict[str
     }
     # Uneven steps, so that the looks do not all fall just after a daily or monthly report.
     looks = rows.as_of.min() + (np.ptp(rows.as_of) * scattered(_LOOKS)).astype(int)
-    probing = Fleet(fleet=fleet.fleet, features=probes)
+    probing = FleetConfig(fleet=fleet.conventions, features=probes)
     silences = take_snapshots(probing, timeline, looks, fleet.training.active_days).values
     events = timeline.until(int(rows.as_of.max())).events
     is_telemetry = events.rows["stream"] == TELEMETRY
-    least = 2 if fleet.fleet.bucket == "1d" else 2 / 24
+    least = 2 if fleet.conventions.bucket == "1d" else 2 / 24
     profiles = {}
     for feed, silence in zip(feeds, silences.T, strict=True):
         if np.isnan(silence).all():

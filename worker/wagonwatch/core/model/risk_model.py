@@ -4,13 +4,13 @@ from typing import Protocol
 
 import numpy as np
 
-from wagonwatch.core.features.program import compile_terms
-from wagonwatch.core.fleet import Fleet
-from wagonwatch.core.ledger.events import Floats
-from wagonwatch.core.ledger.layout import Layout
-from wagonwatch.core.ledger.record import Rows
+from wagonwatch.core.config.fleet import FleetConfig
+from wagonwatch.core.events.batch import Floats
+from wagonwatch.core.features.compile import compile_specs
 from wagonwatch.core.model.card import ModelCard
 from wagonwatch.core.model.coding import Coding
+from wagonwatch.core.state.layout import Layout
+from wagonwatch.core.state.record import Rows
 from wagonwatch.core.times import DAY
 
 _TOLERANCE = 1e-7
@@ -36,7 +36,7 @@ def to_risk(log_odds: Floats) -> Floats:
 class RiskModel:
     """`values` has the features in the order of `fleet.toml`, and categories as their keys."""
 
-    def __init__(self, model_id: str, fleet: Fleet, card: ModelCard, scorer: Scorer) -> None:
+    def __init__(self, model_id: str, fleet: FleetConfig, card: ModelCard, scorer: Scorer) -> None:
         self.model_id, self.fleet, self.card, self.scorer = model_id, fleet, card, scorer
         self.coding = Coding(fleet, card.inputs)
         self.base_log_odds = card.calibration.slope * scorer.base_value + card.calibration.intercept
@@ -62,11 +62,11 @@ class RiskModel:
         if not gap <= _TOLERANCE:
             raise ArithmeticError(f"an explanation of model {self.model_id} misses its score by {gap}")
 
-    def guards(self, layout: Layout) -> Rows:
+    def bounded_specs(self, layout: Layout) -> Rows:
         """The features' terms, with the bounds beyond which their data is not believed."""
-        guards = compile_terms(self.fleet, layout)
-        guards["typical"], guards["known"] = self.coding.typical, self.coding.known_spans
-        for guard, (name, feature) in zip(guards, self.fleet.features.items(), strict=True):
+        bounded_specs = compile_specs(self.fleet, layout)
+        bounded_specs["typical"], bounded_specs["known"] = self.coding.typical, self.coding.known_spans
+        for guard, (name, feature) in zip(bounded_specs, self.fleet.features.items(), strict=True):
             if feed := self.card.feeds.get(feature.feed or ""):
                 guard["stale_after"] = round((self.fleet.quality.stale_days or feed.stale_days) * DAY)
             seen = feed if feature.feed else self.card.inputs.get(name)
@@ -74,4 +74,4 @@ class RiskModel:
                 # A record high may be a bearing about to seize, so only the absurd is set aside.
                 margin = seen.high - seen.low
                 guard["low"], guard["high"] = seen.low - margin, seen.high + margin
-        return guards
+        return bounded_specs

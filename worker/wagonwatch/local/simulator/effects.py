@@ -37,7 +37,7 @@ NEGLECT_DAYS = 100  # Each such span since the last intervention adds the first 
 
 
 @dataclass(frozen=True)
-class Effect:
+class PlantedEffect:
     """Risk goes `direction` as the feature of the default `fleet.toml` rises, or when it is `category`."""
 
     feature: str
@@ -47,18 +47,18 @@ class Effect:
 
 
 PLANTED_EFFECTS = (
-    Effect("days_since_last_interv", "up", "neglect makes worn parts fail sooner"),
-    Effect("km_since_wheelset_work", "up", "wheelsets wear with distance"),
-    Effect("km_since_bearing_work", "up", "bearings wear with distance"),
-    Effect("km_since_brake_work", "up", "brakes wear with distance and time"),
-    Effect("days_since_coupling_work", "up", "couplings wear mostly with time"),
-    Effect("wheel_impact_max_7d", "up", "a worn wheelset strikes the rail harder"),
-    Effect("bearing_temp_max_7d", "up", "a worn bearing runs hot"),
-    Effect("brake_pressure_mean_7d", "down", "a worn brake leaks"),
-    Effect("shocks_7d", "up", "a worn coupling passes on more shocks"),
-    Effect("axle_load", "up", "load wears wheelsets and bearings"),
-    Effect("age", "up", "old wagons have more sudden failures"),
-    Effect("code_cr", "up", "this service wears couplings faster", "CR4"),
-    Effect("code_cs", "up", "this service wears brakes faster", "CS3"),
-    Effect("depot", "none", "depots are drawn at random"),
+    PlantedEffect("days_since_last_interv", "up", "neglect makes worn parts fail sooner"),
+    PlantedEffect("km_since_wheelset_work", "up", "wheelsets wear with distance"),
+    PlantedEffect("km_since_bearing_work", "up", "bearings wear with distance"),
+    PlantedEffect("km_since_brake_work", "up", "brakes wear with distance and time"),
+    PlantedEffect("days_since_coupling_work", "up", "couplings wear mostly with time"),
+    PlantedEffect("wheel_impact_max_7d", "up", "a worn wheelset strikes the rail harder"),
+    PlantedEffect("bearing_temp_max_7d", "up", "a worn bearing runs hot"),
+    PlantedEffect("brake_pressure_mean_7d", "down", "a worn brake leaks"),
+    PlantedEffect("shocks_7d", "up", "a worn coupling passes on more shocks"),
+    PlantedEffect("axle_load", "up", "load wears wheelsets and bearings"),
+    PlantedEffect("age", "up", "old wagons have more sudden failures"),
+    PlantedEffect("code_cr", "up", "this service wears couplings faster", "CR4"),
+    PlantedEffect("code_cs", "up", "this service wears brakes faster", "CS3"),
+    PlantedEffect("depot", "none", "depots are drawn at random"),
 )

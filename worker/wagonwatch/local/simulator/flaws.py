@@ -6,7 +6,7 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
-from wagonwatch.adapters.history import TIME
+from wagonwatch.adapters.files.history import TIME
 from wagonwatch.core.errors import UserError
 from wagonwatch.local.simulator.effects import NAMES
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import polars as pl
 import xxhash
 
-from wagonwatch.adapters.progress import progress
+from wagonwatch.adapters.terminal.progress import progress
+from wagonwatch.core.config.files import TABLES
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.sources import TABLES
 from wagonwatch.local.simulator.flaws import TIME_FORMAT, Flaws
 from wagonwatch.local.simulator.simulation import Recipe
 

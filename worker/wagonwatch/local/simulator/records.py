@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
-from wagonwatch.adapters.history import MAINTENANCE, TELEMETRY, TIME, WAGONS, History
+from wagonwatch.adapters.files.history import MAINTENANCE, TELEMETRY, TIME, WAGONS, History
 from wagonwatch.local.simulator.effects import NAMES
 from wagonwatch.local.simulator.register import Array, draw_register
 from wagonwatch.local.simulator.sensors import READINGS, Sensors, Trips

@@ -9,7 +9,7 @@ from importlib import resources
 import numpy as np
 import polars as pl
 
-from wagonwatch.adapters.history import BadRow, History
+from wagonwatch.adapters.files.history import BadRow, History
 from wagonwatch.core.errors import UserError
 from wagonwatch.local.simulator.flaws import Flaws
 from wagonwatch.local.simulator.records import Records

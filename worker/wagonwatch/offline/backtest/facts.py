@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.errors import UserError
+from wagonwatch.core.events.batch import Events
+from wagonwatch.core.events.rows import MAINTENANCE, REGISTER, RENEWING_KINDS
 from wagonwatch.core.features.snapshots import Timeline
-from wagonwatch.core.fleet import Fleet
-from wagonwatch.core.ledger.events import Events
-from wagonwatch.core.ledger.streams import MAINTENANCE, REGISTER, RENEWING_KINDS
 from wagonwatch.core.times import DAY, FOREVER, NEVER, to_iso
-from wagonwatch.offline.training.outcomes import Outcomes, standing_works
+from wagonwatch.offline.training.outcomes import FailureHistory, standing_works
 from wagonwatch_schemas.events import KINDS
 
 
@@ -28,9 +28,9 @@ class Facts:
     repairs: pl.DataFrame
 
     @classmethod
-    def of(cls, fleet: Fleet, events: Events, start: int, until: int | None) -> Self:
+    def of(cls, fleet: FleetConfig, events: Events, start: int, until: int | None) -> Self:
         """The period is cut to the span over which failures are on record."""
-        outcomes = Outcomes.of(Timeline(fleet.layout, events, 0))
+        outcomes = FailureHistory.of(Timeline(fleet.layout, events, 0))
         if not outcomes.failures.height:
             raise UserError(
                 f"No event matches the label ({fleet.label.describe()}), so no alert can be judged."
@@ -54,7 +54,7 @@ class Facts:
         return float(((self.spells["until"] - self.spells["since"]) / (7 * DAY)).sum())
 
 
-def _repairs(fleet: Fleet, events: Events) -> pl.DataFrame:
+def _repairs(fleet: FleetConfig, events: Events) -> pl.DataFrame:
     works = events.take(events.rows["stream"] == MAINTENANCE)
     # `standing_works` sorts out corrections, and carries this flag through.
     works.rows["failure"] = np.isin(works.rows["kind"], [KINDS.index(kind) for kind in RENEWING_KINDS])
@@ -62,7 +62,7 @@ def _repairs(fleet: Fleet, events: Events) -> pl.DataFrame:
     return standing.filter("failure").select(pl.col("wagon").cast(pl.Int64), "time")
 
 
-def _spells(fleet: Fleet, events: Events, start: int, end: int) -> pl.DataFrame:
+def _spells(fleet: FleetConfig, events: Events, start: int, end: int) -> pl.DataFrame:
     """A wagon serves from its first event until it retires; with `active_days`, only that long after each."""
     rows, days = events.rows, fleet.training.active_days
     heard = pl.DataFrame({"wagon": rows["wagon"].astype(np.int64), "at": rows["known"]})

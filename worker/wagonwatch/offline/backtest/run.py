@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import polars as pl
 
-from wagonwatch.adapters.history import History
-from wagonwatch.adapters.progress import progress
-from wagonwatch.adapters.timeline import drop_far_future, encode_history
+from wagonwatch.adapters.files.history import History
+from wagonwatch.adapters.files.timeline import drop_far_future, encode_history
+from wagonwatch.adapters.terminal.progress import progress
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.model.card import Thresholds, logit, sigmoid
 from wagonwatch.core.model.risk_model import RiskModel

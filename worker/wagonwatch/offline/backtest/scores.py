@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import polars as pl
 
-from wagonwatch.core.alerts.case import Case
-from wagonwatch.core.alerts.lifecycle import Lifecycle, Move
-from wagonwatch.core.engine import Desk, Engine
-from wagonwatch.core.ledger.events import Events
-from wagonwatch.core.ledger.record import Rows
+from wagonwatch.core.alerts.lifecycle import Lifecycle, Transition
+from wagonwatch.core.alerts.state import AlertState
+from wagonwatch.core.engine import Engine, ModelRuntime
+from wagonwatch.core.events.batch import Events
 from wagonwatch.core.model.card import Thresholds
 from wagonwatch.core.model.risk_model import RiskModel, to_risk
-from wagonwatch.core.scoring import Scored
+from wagonwatch.core.model.scoring import ScoredBatch
+from wagonwatch.core.state.record import Rows
 from wagonwatch.core.times import FOREVER, NEVER
 from wagonwatch.offline.replay import replay
 from wagonwatch.offline.training.rule import rule_risk
@@ -38,16 +38,16 @@ ALERTS = pl.Schema(
 class _Recorder(Engine):
     """An engine that keeps its scores, where another would write messages."""
 
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
+    def __init__(self, runtime: ModelRuntime) -> None:
+        super().__init__(runtime)
         self.scores: list[Rows] = []
 
-    def _review(self, scored: Scored, steps: Rows, events: Events, rewind: object) -> None:
-        given, model = scored.inputs.scores, self.desk.model
+    def _review(self, scored: ScoredBatch, steps: Rows, events: Events, rewind: object) -> None:
+        given, model = scored.inputs.scores, self.runtime.model
         rows = np.zeros(len(given), _SCORE)
         rows["wagon"], rows["model"], rows["failed_at"] = (
             given["slot"],
-            to_risk(scored.judged_log_odds),
+            to_risk(scored.effective_log_odds),
             NEVER,
         )
         for name in ("as_of", "serial", "retired"):
@@ -56,7 +56,7 @@ class _Recorder(Engine):
             causes = events.rows[steps["event"][given["step"]]]
             rows["failed_at"] = np.where(causes["failure"] & ~causes["cancelled"], causes["time"], NEVER)
         if model.card.rule and len(rows):
-            rows["rule"] = rule_risk(model.card.rule, model.fleet, scored.inputs.judged)
+            rows["rule"] = rule_risk(model.card.rule, model.fleet, scored.inputs.effective)
         self.scores.append(rows)
 
 
@@ -69,7 +69,7 @@ def score_history(
     on_progress: Callable[[float], None] = lambda _days: None,
 ) -> Rows:
     """The scores of a replay that could raise or resolve an alert on the `ladder`, by wagon and in order."""
-    engine, kept, held = _Recorder(Desk(model)), [np.zeros(0, _SCORE)], []
+    engine, kept, held = _Recorder(ModelRuntime(model)), [np.zeros(0, _SCORE)], []
     count, reached = 0, start
     for _ in replay(engine, events, start, end):
         while engine.scores:
@@ -83,7 +83,7 @@ def score_history(
             held, count = [], 0
     scores = _thin(_by_wagon(kept + held), ("model", "rule"), ladder)
     numbers = {wagon_id: number for number, wagon_id in enumerate(events.wagon_ids)}
-    scores["wagon"] = np.array([numbers[name] for name in engine.ledger.wagon_ids], np.int64)[scores["wagon"]]
+    scores["wagon"] = np.array([numbers[name] for name in engine.states.wagon_ids], np.int64)[scores["wagon"]]
     return scores
 
 
@@ -92,22 +92,26 @@ def run_lifecycle(model: RiskModel, scores: Rows, side: str, thresholds: Thresho
     variant = copy.copy(model)
     variant.card = model.card.model_copy(update={"thresholds": thresholds})
     lifecycle, rows = Lifecycle(variant), _thin(scores, (side,), [thresholds])
-    cases: dict[int, Case] = {}
+    alert_states: dict[int, AlertState] = {}
     alerts: list[tuple[int, int, int, str | None]] = []
     columns = (rows[name].tolist() for name in ("wagon", side, "as_of", "serial", "retired", "failed_at"))
     for wagon, risk, as_of, serial, retired, failed_at in zip(*columns, strict=True):
-        case = cases.get(wagon)
-        if move := lifecycle.on_score(case, risk, as_of, serial, retired, failed_at):
-            raised_at = case.raised_at if case and move.step != "raised" else as_of
-            cases[wagon] = _case_after(move, raised_at, risk, as_of, serial)
+        alert_state = alert_states.get(wagon)
+        if move := lifecycle.on_score(alert_state, risk, as_of, serial, retired, failed_at):
+            raised_at = alert_state.raised_at if alert_state and move.step != "raised" else as_of
+            alert_states[wagon] = _case_after(move, raised_at, risk, as_of, serial)
             if move.step == "resolved":
                 alerts.append((wagon, raised_at, as_of, move.resolution))
-    alerts += [(wagon, case.raised_at, FOREVER, None) for wagon, case in cases.items() if case.is_open]
+    alerts += [
+        (wagon, alert_state.raised_at, FOREVER, None)
+        for wagon, alert_state in alert_states.items()
+        if alert_state.is_open
+    ]
     return pl.DataFrame(alerts, ALERTS, orient="row")
 
 
-def _case_after(move: Move, raised_at: int, risk: float, as_of: int, serial: int) -> Case:
-    return Case(
+def _case_after(move: Transition, raised_at: int, risk: float, as_of: int, serial: int) -> AlertState:
+    return AlertState(
         sequence=0,
         alert_id="",
         status=move.status,

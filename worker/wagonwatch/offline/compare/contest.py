@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from wagonwatch.adapters.data_folder import open_timeline
 from wagonwatch.adapters.files import read_fleet
-from wagonwatch.adapters.progress import notice, progress
+from wagonwatch.adapters.files.data_folder import open_timeline
+from wagonwatch.adapters.terminal.progress import notice, progress
+from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.fleet import Fleet
-from wagonwatch.core.ledger.events import Floats
+from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.model.risk_model import to_risk
 from wagonwatch.core.times import parse_time
 from wagonwatch.offline.training.fitting import fit_model
@@ -39,7 +39,7 @@ def compare(
     """Each size is `draws` random sets of whole wagons, whose results are averaged."""
     fleet, _ = read_fleet(data)
     check_costs(fleet)
-    end = None if until is None else parse_time(until, fleet.fleet.zone)
+    end = None if until is None else parse_time(until, fleet.conventions.zone)
     table = labelled_table(fleet, known_by(open_timeline(data, fleet, strict=True), end), quick=quick)
     pool, judged = (table.take(side) for side in hold_out(table))
     for kind in KINDS:
@@ -64,7 +64,12 @@ def compare(
             f"No size has enough failures to learn from. Give a larger --rows, up to {len(pool)}."
         )
     held_out = judged.period.model_dump() | {"failure_rate": float(judged.label.mean())}
-    return {"format": COMPARISON_FORMAT, "fleet": fleet.fleet.name, "held_out": held_out, "sizes": results}
+    return {
+        "format": COMPARISON_FORMAT,
+        "fleet": fleet.conventions.name,
+        "held_out": held_out,
+        "sizes": results,
+    }
 
 
 def _some_wagons(pool: Labelled, size: int, seed: int) -> Labelled:
@@ -74,7 +79,7 @@ def _some_wagons(pool: Labelled, size: int, seed: int) -> Labelled:
     return pool.take(np.isin(wagon, order[: counts[order].cumsum().searchsorted(size) + 1]))
 
 
-def _round(fleet: Fleet, part: Labelled, judged: Labelled, quick: bool) -> Json:
+def _round(fleet: FleetConfig, part: Labelled, judged: Labelled, quick: bool) -> Json:
     values, label = judged.rows.values, judged.label
     some = values[:_TIMED_ROWS]
     found: Json = {"rows": len(part), "failures": part.failures()}

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from wagonwatch.core.alerts.wording import Wording
+from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.features.feature import Language
 from wagonwatch.core.features.snapshots import Snapshots
-from wagonwatch.core.ledger.events import Floats
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.times import to_iso
 from wagonwatch.offline.explain.methods import Shares
@@ -62,7 +62,7 @@ class Explanation:
         coded = np.full(data.shape, np.nan)
         coded[:, model.coding.columns] = model.coding.encode(data)
         categories = np.array([feature.is_category for feature in wording.features]) & ~np.isnan(data)
-        shown = [wording.values(row, self.rows.words) for row in data.tolist()]
+        shown = [wording.values(row, self.rows.categories) for row in data.tolist()]
         return shap.Explanation(
             self.points / 100 if probability else self.shares.contributions,
             base_values=self.base_risk if probability else self.shares.base,
@@ -74,7 +74,10 @@ class Explanation:
     def to_dict(self, row: int = 0, language: Language | None = None) -> Json:
         """One wagon, with `reasons` in the form that alerts have."""
         wording, shares = _wording(self.model, language), self.shares
-        values, points = wording.values(self.rows.values[row].tolist(), self.rows.words), self.points[row]
+        values, points = (
+            wording.values(self.rows.values[row].tolist(), self.rows.categories),
+            self.points[row],
+        )
         reasons = [
             {
                 "feature": self.feature_names[j],

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from wagonwatch.core.alerts.reasons import points_per_log_odds
-from wagonwatch.core.insight.local import differs, lime, mean_with
-from wagonwatch.core.ledger.events import Floats
+from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.model.risk_model import RiskModel, to_risk
+from wagonwatch.offline.insight.local import differs, lime, mean_with
 
 
 class Shares(NamedTuple):

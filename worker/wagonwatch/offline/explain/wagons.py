@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from wagonwatch.adapters.data_folder import open_timeline
+from wagonwatch.adapters.files.data_folder import open_timeline
 from wagonwatch.adapters.model_folder import load_model, open_background, open_model, read_files
+from wagonwatch.core.config.fleet import FleetConfig, suggest
 from wagonwatch.core.errors import UserError
+from wagonwatch.core.events.batch import category_key
 from wagonwatch.core.features.snapshots import Snapshots, Timeline, take_snapshots
-from wagonwatch.core.fleet import Fleet, suggest
-from wagonwatch.core.ledger.events import category_key
 from wagonwatch.core.times import parse_time, to_iso
 from wagonwatch.offline.explain.explanation import Explanation
 from wagonwatch.offline.explain.methods import METHODS
@@ -39,7 +39,7 @@ def explain(
     files = read_files(Path(model))
     risk_model = open_model(files, str(model))
     fleet, changes = risk_model.fleet, changes or {}
-    moment = None if at is None else parse_time(str(at), fleet.fleet.zone)
+    moment = None if at is None else parse_time(str(at), fleet.conventions.zone)
     settings = {name: _value(fleet, name, given) for name, given in changes.items()}
     typed = [wagons] if isinstance(wagons, str) else wagons
     actual = _snapshots(fleet, open_timeline(Path(data), fleet), typed, moment)
@@ -48,7 +48,7 @@ def explain(
         for name, value in settings.items()
         if fleet.features[name].is_category
     }
-    rows = replace(actual, values=actual.values.copy(), words=actual.words | words)
+    rows = replace(actual, values=actual.values.copy(), categories=actual.categories | words)
     for name, value in settings.items():
         rows.values[:, fleet.feature_names.index(name)] = value
     background = open_background(files, risk_model)
@@ -68,7 +68,7 @@ def read_settings(texts: Sequence[str], model: Path) -> Changes:
     return changes
 
 
-def _value(fleet: Fleet, name: str, given: float | str | None) -> float:
+def _value(fleet: FleetConfig, name: str, given: float | str | None) -> float:
     if name not in fleet.features:
         raise UserError(f"The model has no feature {name}. {suggest(name, fleet.feature_names)}")
     text = "" if given is None or given != given else str(given).strip()
@@ -83,7 +83,7 @@ def _value(fleet: Fleet, name: str, given: float | str | None) -> float:
 
 
 def _snapshots(
-    fleet: Fleet, timeline: Timeline, typed: Sequence[str] | None, moment: int | None
+    fleet: FleetConfig, timeline: Timeline, typed: Sequence[str] | None, moment: int | None
 ) -> Snapshots:
     events = timeline.events
     if not len(events):
@@ -104,9 +104,9 @@ def _snapshots(
     return rows.take(rows.wagon.searchsorted(wanted)) if wanted else rows
 
 
-def _find(fleet: Fleet, numbers: dict[str, int], typed: str) -> int:
+def _find(fleet: FleetConfig, numbers: dict[str, int], typed: str) -> int:
     try:
-        return numbers[fleet.fleet.wagon_id(typed)]
+        return numbers[fleet.conventions.wagon_id(typed)]
     except ValueError as error:
         raise UserError(f"{error}.") from None
     except KeyError:

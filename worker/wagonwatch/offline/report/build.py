@@ -7,9 +7,9 @@ import orjson
 
 from wagonwatch.adapters import charts
 from wagonwatch.adapters.files.output import replacing
-from wagonwatch.adapters.progress import progress
+from wagonwatch.adapters.terminal.progress import progress
+from wagonwatch.core.config.fleet import suggest
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.fleet import suggest
 from wagonwatch.offline.report import (
     cohorts,
     data,
@@ -42,7 +42,7 @@ def build_report(
         "model_id": model.model_id,
         "model": {
             "kind": model.card.kind,
-            "fleet": model.fleet.fleet.name,
+            "fleet": model.fleet.conventions.name,
             "horizon_days": model.fleet.label.horizon_days,
             "trained_until": model.card.trained_until,
             "base_log_odds": model.base_log_odds,

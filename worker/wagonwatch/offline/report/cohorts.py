@@ -8,11 +8,11 @@ import polars as pl
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from wagonwatch.adapters import charts
-from wagonwatch.adapters.charts import Chart, Section, Table
+from wagonwatch.adapters.charts import Chart, PageSection, Table
 from wagonwatch.adapters.charts.theme import number
-from wagonwatch.adapters.tables import feature_table
+from wagonwatch.adapters.files.score_tables import feature_table
+from wagonwatch.core.config.fleet import suggest
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.fleet import suggest
 from wagonwatch.core.naming import plain_name
 from wagonwatch.offline.report import words
 from wagonwatch.offline.report.study import MISSING, MOST_COHORTS, Json, Study
@@ -108,14 +108,14 @@ def _cohort(study: Study, members: Flags) -> Json:
     }
 
 
-def section(report: Json) -> Section:
+def section(report: Json) -> PageSection:
     parts = [_grouping(report, by, groups, n < 2) for n, (by, groups) in enumerate(report["cohorts"].items())]
-    return Section(
+    return PageSection(
         "Cohorts", parts, "Does the model work as well, and for the same reasons, in each part of the fleet?"
     )
 
 
-def _grouping(report: Json, by: str, groups: Json, unfolded: bool) -> Section:
+def _grouping(report: Json, by: str, groups: Json, unfolded: bool) -> PageSection:
     rows = [
         [
             name,
@@ -139,7 +139,7 @@ def _grouping(report: Json, by: str, groups: Json, unfolded: bool) -> Section:
     )
     reading = "Mean absolute contribution, in log-odds. A row that varies matters more to some cohorts."
     wide = len(groups) > 6
-    return Section(
+    return PageSection(
         f"By {words.label(report, by) if by in report['features'] else by}",
         [
             Table("Performance in the test period", header, rows, caption, 6 if wide else 3),

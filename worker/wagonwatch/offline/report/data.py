@@ -3,8 +3,8 @@
 import numpy as np
 
 from wagonwatch.adapters import charts
-from wagonwatch.adapters.charts import Chart, Mark, Section, Series, Table
-from wagonwatch.core.ledger.events import Floats
+from wagonwatch.adapters.charts import Chart, Mark, PageSection, Series, Table
+from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.times import DAY, to_iso
 from wagonwatch.offline.report import words
 from wagonwatch.offline.report.study import Json, Study
@@ -59,7 +59,7 @@ def _numbers(given: Floats) -> Json:
     return {"low": low, "median": median, "high": high, "edges": edges.tolist(), "counts": counts.tolist()}
 
 
-def section(report: Json) -> Section:
+def section(report: Json) -> PageSection:
     data, features = report["data"], report["features"]
     rate = charts.lines(
         [Series("failure rate", data["over_time"]["time"], data["over_time"]["rate"])],
@@ -80,7 +80,7 @@ def section(report: Json) -> Section:
     )
     shapes = [_distribution(report, name) for name in list(report["shap_importance"])[: words.CHARTED]]
     rest = shapes[words.UNFOLDED :]
-    return Section(
+    return PageSection(
         "Data",
         [
             Chart(
@@ -99,8 +99,8 @@ def section(report: Json) -> Section:
             ]
             * bool(gaps),
             *shapes[: words.UNFOLDED],
-            *[Section(f"Distributions of {len(rest)} more features", rest)] * bool(rest),
-            Section("Every feature in figures", [_summary(report)]),
+            *[PageSection(f"Distributions of {len(rest)} more features", rest)] * bool(rest),
+            PageSection("Every feature in figures", [_summary(report)]),
         ],
         f"{data['rows']:,} snapshots of {data['wagons']:,} wagons, from {data['start'][:10]} to "
         f"{data['end'][:10]}, each with the features as they were known at the time. "

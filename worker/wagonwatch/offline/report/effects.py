@@ -3,10 +3,10 @@
 import numpy as np
 
 from wagonwatch.adapters import charts
-from wagonwatch.adapters.charts import Chart, Section
-from wagonwatch.core.insight.ale import ale, make_axis
-from wagonwatch.core.insight.dependence import ice
+from wagonwatch.adapters.charts import Chart, PageSection
 from wagonwatch.core.model.risk_model import to_risk
+from wagonwatch.offline.insight.ale import ale, make_axis
+from wagonwatch.offline.insight.dependence import ice
 from wagonwatch.offline.report import words
 from wagonwatch.offline.report.study import Json, Study
 
@@ -47,20 +47,20 @@ def measure(study: Study) -> Json:
     return found
 
 
-def section(report: Json) -> Section:
+def section(report: Json) -> PageSection:
     used = [name for name, size in report["shap_importance"].items() if size and report["pdp"][name]["grid"]]
     parts = [_feature(report, name, n < words.UNFOLDED) for n, name in enumerate(used[: words.CHARTED])]
     rest = parts[words.UNFOLDED :]
     idle = [words.label(report, name) for name, size in report["shap_importance"].items() if not size]
-    return Section(
+    return PageSection(
         "Effects",
-        [*parts[: words.UNFOLDED], *[Section(f"{len(rest)} more features", rest)] * bool(rest)],
+        [*parts[: words.UNFOLDED], *[PageSection(f"{len(rest)} more features", rest)] * bool(rest)],
         "The most important features come first. An effect is what the model has learnt, "
         "which need not be a cause." + (f" The model never uses: {'; '.join(idle[:20])}." if idle else ""),
     )
 
 
-def _feature(report: Json, name: str, unfolded: bool) -> Section:
+def _feature(report: Json, name: str, unfolded: bool) -> PageSection:
     pdp, local, dots = report["pdp"][name], report["ale"][name], report["shap_sample"][name]
     x_title, values = words.with_unit(report, name), dots["values"]
     if report["features"][name]["categorical"]:
@@ -81,7 +81,7 @@ def _feature(report: Json, name: str, unfolded: bool) -> Section:
             f"This is tied to {words.label(report, other)} (correlation {size:.2f}). PDP changes one without "
             "the other, and so scores wagons that do not exist. Prefer ALE."
         )
-    return Section(
+    return PageSection(
         words.title(report, name),
         [
             Chart(

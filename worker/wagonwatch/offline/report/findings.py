@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from wagonwatch.adapters.charts import Note, Section, Tiles
+from wagonwatch.adapters.charts import Note, PageSection, Tiles
 from wagonwatch.adapters.charts.theme import number
-from wagonwatch.core.insight.suspicions import find_spikes, lone_power, worst_reversal
+from wagonwatch.offline.insight.suspicions import find_spikes, lone_power, worst_reversal
 from wagonwatch.offline.report import words
 from wagonwatch.offline.report.study import Json, Study
 from wagonwatch.offline.training.metrics import TITLES, rule_leads
@@ -148,7 +148,7 @@ def _performance(report: Json) -> Iterator[Json]:
         )
 
 
-def section(report: Json) -> Section:
+def section(report: Json) -> PageSection:
     found, findings = report["performance"], report["findings"]
     notes = [Note(finding["title"], finding["text"], finding["severity"]) for finding in findings]
     checks = dict(_PASSED)
@@ -168,4 +168,4 @@ def section(report: Json) -> Section:
         ("Precision", f"{alerts['precision']:.0%}", f"of those failed; fleet: {model['failure_rate']:.1%}"),
         ("Recall", f"{alerts['recall']:.0%}", "of failing snapshots flagged"),
     ]
-    return Section("Findings", [*notes, Tiles(tiles)])
+    return PageSection("Findings", [*notes, Tiles(tiles)])

@@ -3,11 +3,11 @@
 import numpy as np
 
 from wagonwatch.adapters import charts
-from wagonwatch.adapters.charts import Chart, Section
+from wagonwatch.adapters.charts import Chart, PageSection
 from wagonwatch.adapters.charts.theme import signed
-from wagonwatch.core.insight.dependence import value_grid
-from wagonwatch.core.ledger.events import Floats
-from wagonwatch.core.model.ebm import Ebm, Term
+from wagonwatch.core.events.batch import Floats
+from wagonwatch.core.model.ebm.model import Ebm, Term
+from wagonwatch.offline.insight.dependence import value_grid
 from wagonwatch.offline.report import words
 from wagonwatch.offline.report.pairs import pair_map, pair_title
 from wagonwatch.offline.report.study import Json, Study
@@ -53,7 +53,7 @@ def _grid(column: Floats, cuts: Floats, categorical: bool, *, alone: bool) -> Fl
     )
 
 
-def section(report: Json) -> Section:
+def section(report: Json) -> PageSection:
     shapes = [_shape(report, shape) for shape in report["ebm"]["shapes"]]
     intercept = signed(report["ebm"]["intercept"], 2)
     reading = "What this pair adds to the log-odds, on top of its two shape functions, at sample values."
@@ -61,14 +61,14 @@ def section(report: Json) -> Section:
         Chart(pair_title(report, pair), pair_map(report, pair, "scores", diverging=True), reading)
         for pair in report["ebm"]["pairs"]
     ]
-    return Section(
+    return PageSection(
         "Inside the EBM",
         [
             *shapes[: words.UNFOLDED],
-            *[Section(f"{len(shapes) - words.UNFOLDED} more shape functions", shapes[words.UNFOLDED :])]
+            *[PageSection(f"{len(shapes) - words.UNFOLDED} more shape functions", shapes[words.UNFOLDED :])]
             * (len(shapes) > words.UNFOLDED),
             *pairs[:2],
-            *[Section(f"{len(pairs) - 2} more pair maps", pairs[2:])] * (len(pairs) > 2),
+            *[PageSection(f"{len(pairs) - 2} more pair maps", pairs[2:])] * (len(pairs) > 2),
         ],
         f"These charts are the model itself. A wagon's log-odds are {intercept}, plus "
         "what each shape function and each pair map gives for its values.",

@@ -3,8 +3,8 @@
 import numpy as np
 
 from wagonwatch.adapters import charts
-from wagonwatch.adapters.charts import Chart, Section
-from wagonwatch.core.insight.shuffling import permutation_importance
+from wagonwatch.adapters.charts import Chart, PageSection
+from wagonwatch.offline.insight.shuffling import permutation_importance
 from wagonwatch.offline.report import words
 from wagonwatch.offline.report.study import Json, Study
 
@@ -28,7 +28,7 @@ def measure(study: Study) -> Json:
     }
 
 
-def section(report: Json) -> Section:
+def section(report: Json) -> PageSection:
     def ranked(key: str) -> tuple[list[str], list[float]]:
         return [words.label(report, name) for name in report[key]], list(report[key].values())
 
@@ -50,7 +50,7 @@ def section(report: Json) -> Section:
     shares = (
         "SHAP values" if report["model"]["kind"] == "lightgbm" else "the EBM's terms, a pair's shared evenly"
     )
-    return Section(
+    return PageSection(
         "Importance",
         [
             Chart(

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from wagonwatch.adapters import charts
-from wagonwatch.adapters.charts import Chart, Note, Section
-from wagonwatch.core.insight.ale import make_axis, pair_ale
-from wagonwatch.core.insight.dependence import pair_dependence
-from wagonwatch.core.insight.shuffling import interactions
+from wagonwatch.adapters.charts import Chart, Note, PageSection
+from wagonwatch.offline.insight.ale import make_axis, pair_ale
+from wagonwatch.offline.insight.dependence import pair_dependence
+from wagonwatch.offline.insight.shuffling import interactions
 from wagonwatch.offline.report import words
 from wagonwatch.offline.report.effects import ALE_ROWS, CORRELATED
 from wagonwatch.offline.report.study import Json, Study
@@ -54,7 +54,7 @@ def pair_map(report: Json, pair: Json, key: str, **style: bool) -> charts.Figure
     return charts.heatmap(rows, columns, pair[key], x_title=x_title, y_title=y_title, upwards=True, **style)
 
 
-def section(report: Json) -> Section:
+def section(report: Json) -> PageSection:
     top = report["interactions"][:8]
     ranking = Chart(
         "The strongest pairs",
@@ -70,10 +70,10 @@ def section(report: Json) -> Section:
     )
     none = Note("No pair of features interacts", "Each feature's effect is the same whatever the others are.")
     maps = [_pair(report, pair) for pair in report["pairs"] if all(pair["grids"])]
-    return Section("Interactions", [ranking if top else none, *maps])
+    return PageSection("Interactions", [ranking if top else none, *maps])
 
 
-def _pair(report: Json, pair: Json) -> Section:
+def _pair(report: Json, pair: Json) -> PageSection:
     warning = (
         f"These two are tied (correlation {pair['correlation']:.2f}), so the cells that are blank "
         "in the ALE describe wagons that do not exist."
@@ -90,4 +90,4 @@ def _pair(report: Json, pair: Json) -> Section:
         "Above zero, the combination is worse than its two parts suggest. A cell is blank where no wagon "
         "has such values, or one is missing.",
     )
-    return Section(pair_title(report, pair), [average, local], open=True)
+    return PageSection(pair_title(report, pair), [average, local], open=True)

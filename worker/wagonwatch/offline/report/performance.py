@@ -4,8 +4,8 @@ import numpy as np
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from wagonwatch.adapters import charts
-from wagonwatch.adapters.charts import Chart, Section, Series, Table
-from wagonwatch.core.ledger.events import Floats
+from wagonwatch.adapters.charts import Chart, PageSection, Series, Table
+from wagonwatch.core.events.batch import Floats
 from wagonwatch.offline.report import words
 from wagonwatch.offline.report.study import Json, Study
 from wagonwatch.offline.training import metrics
@@ -63,7 +63,7 @@ def _thin(rising: Floats, start: float = 0) -> list[int]:
     return [int(n) for n in np.unique(rising.searchsorted(np.linspace(start, rising[-1], _POINTS)))]
 
 
-def section(report: Json) -> Section:
+def section(report: Json) -> PageSection:
     found = report["performance"]
     sides = {name: found[key] for key, name in (("model", "model"), ("rule", "simple rule")) if found[key]}
     rate = found["model"]["failure_rate"]
@@ -106,7 +106,7 @@ def section(report: Json) -> Section:
             *(f"{s['mean_risk']:.2%}" for s in sides.values()),
         ]
     )
-    return Section(
+    return PageSection(
         "Performance",
         [
             Chart("ROC curve", roc, "The nearer the top left corner, the better the ranking.", 2),

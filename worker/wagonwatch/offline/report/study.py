@@ -10,21 +10,21 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from wagonwatch.adapters.data_folder import open_history
-from wagonwatch.adapters.history import History
+from wagonwatch.adapters.files.data_folder import open_history
+from wagonwatch.adapters.files.history import History
+from wagonwatch.adapters.files.score_tables import feature_table
+from wagonwatch.adapters.files.timeline import to_timeline
 from wagonwatch.adapters.model_folder import ModelFiles, open_model, open_trial, read_files
-from wagonwatch.adapters.tables import feature_table
-from wagonwatch.adapters.timeline import to_timeline
 from wagonwatch.core.alerts.wording import Wording
+from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.errors import UserError
+from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.features.catalogue import Attribute
 from wagonwatch.core.features.feature import Feature
-from wagonwatch.core.fleet import Fleet
-from wagonwatch.core.insight.association import associations
-from wagonwatch.core.ledger.events import Floats
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.naming import plain_name
 from wagonwatch.core.times import parse_time
+from wagonwatch.offline.insight.association import associations
 from wagonwatch.offline.training.outcomes import Flags
 from wagonwatch.offline.training.table import Labelled, labelled_table
 
@@ -104,7 +104,7 @@ class Study:
     def shown(self, j: int, values: Floats) -> list[Any]:
         """Values as JSON gives them: a category as its text, and a missing number as None."""
         if self.categorical[j]:
-            return [self.table.rows.words.get(key, MISSING) for key in values.tolist()]
+            return [self.table.rows.categories.get(key, MISSING) for key in values.tolist()]
         return [None if value != value else value for value in values.tolist()]
 
 
@@ -123,13 +123,13 @@ def open_study(data: Path, model_folder: Path, cohorts: Sequence[str] = ()) -> S
     probes: dict[str, Feature] = {
         f"\0{name}": Attribute(type="attribute", attribute=name, categorical=True) for name in names
     }
-    sections: Json = {key: getattr(fleet, key) for key in Fleet.model_fields}
+    sections: Json = {key: getattr(fleet, key) for key in FleetConfig.model_fields}
     sections["features"] = fleet.features | probes
-    probing = Fleet.model_construct(**sections)
+    probing = FleetConfig.model_construct(**sections)
     wide = labelled_table(probing, to_timeline(history, probing))
     own, extra = np.hsplit(wide.rows.values, [len(fleet.features)])
     table = replace(wide, rows=replace(wide.rows, values=np.ascontiguousarray(own)))
-    attributes = feature_table(Fleet.model_construct(features=probes), replace(wide.rows, values=extra))
+    attributes = feature_table(FleetConfig.model_construct(features=probes), replace(wide.rows, values=extra))
     attributes = attributes.rename(dict(zip(probes, names, strict=True)))
     return Study(model, history, table, attributes, *_unseen_time(files, model, table))
 

@@ -5,9 +5,9 @@ from sklearn.metrics import r2_score
 from sklearn.tree import DecisionTreeRegressor
 
 from wagonwatch.adapters import charts
-from wagonwatch.adapters.charts import Chart, Section
+from wagonwatch.adapters.charts import Chart, PageSection
 from wagonwatch.adapters.charts.theme import number
-from wagonwatch.core.ledger.events import Floats
+from wagonwatch.core.events.batch import Floats
 from wagonwatch.offline.report.study import Json, Study
 
 DEPTH = 3
@@ -68,7 +68,7 @@ def _condition(study: Study, j: int, values: Floats, word: str, threshold: float
     return f"{word} {limit}{', or missing' if missing.any() else ''}"
 
 
-def section(report: Json) -> Section:
+def section(report: Json) -> PageSection:
     found = report["surrogate"]
     chart = Chart(
         f"Up to three questions explain {max(found['fidelity'], 0):.0%} of the variation in the model's risk",
@@ -80,4 +80,4 @@ def section(report: Json) -> Section:
         if found["fidelity"] < 0.5
         else "",
     )
-    return Section("Surrogate tree", [chart])
+    return PageSection("Surrogate tree", [chart])

@@ -8,8 +8,8 @@ import lightgbm
 import numpy as np
 
 from wagonwatch.adapters.model_folder import TREES
-from wagonwatch.core.ledger.events import Floats
-from wagonwatch.offline.training.learner import Problem, Settings
+from wagonwatch.core.events.batch import Floats
+from wagonwatch.offline.training.learner import Settings, TrainingSet
 from wagonwatch.offline.training.split import Fold
 
 # Splits drawn at random (extra trees) did best on most fleets that were tried, so the search starts there.
@@ -23,7 +23,7 @@ _THREADED_FROM = 2_000_000
 
 
 def tune(
-    problem: Problem, folds: Sequence[Fold], *, quick: bool, known: Settings | None
+    problem: TrainingSet, folds: Sequence[Fold], *, quick: bool, known: Settings | None
 ) -> tuple[Settings, Floats]:
     data = _dataset(problem)
     places = [(np.flatnonzero(fold.learn), np.flatnonzero(fold.judge)) for fold in folds]
@@ -50,12 +50,12 @@ def tune(
     return settings, log_odds
 
 
-def fit(problem: Problem, settings: Settings) -> dict[str, bytes]:
+def fit(problem: TrainingSet, settings: Settings) -> dict[str, bytes]:
     booster = lightgbm.train(_parameters(problem, settings), _dataset(problem), settings["trees"])
     return {TREES: booster.model_to_string().encode()}
 
 
-def _dataset(problem: Problem) -> lightgbm.Dataset:
+def _dataset(problem: TrainingSet) -> lightgbm.Dataset:
     # LightGBM refuses some signs in a name and rewrites others. The card holds the real names, in order.
     names = [
         name if re.fullmatch(r"\w{1,99}", name, re.ASCII) else f"column-{j}"
@@ -71,7 +71,7 @@ def _dataset(problem: Problem) -> lightgbm.Dataset:
     )
 
 
-def _parameters(problem: Problem, settings: Settings) -> dict[str, Any]:
+def _parameters(problem: TrainingSet, settings: Settings) -> dict[str, Any]:
     """No class weights: they would turn the risk into a mere score."""
     repeats = problem.repeats
     return {

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import brentq, minimize_scalar
 
-from wagonwatch.core.ledger.events import Floats
+from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.model.card import Calibration
 from wagonwatch.core.model.risk_model import to_risk
 from wagonwatch.offline.training.outcomes import Flags

@@ -9,9 +9,9 @@ import numpy as np
 from interpret.glassbox import ExplainableBoostingClassifier
 
 from wagonwatch.adapters.model_folder import TABLES
-from wagonwatch.core.ledger.events import Floats
-from wagonwatch.core.model.ebm import Ebm, Term
-from wagonwatch.offline.training.learner import Problem, Settings
+from wagonwatch.core.events.batch import Floats
+from wagonwatch.core.model.ebm.model import Ebm, Term
+from wagonwatch.offline.training.learner import Settings, TrainingSet
 from wagonwatch.offline.training.outcomes import Flags
 from wagonwatch.offline.training.split import Fold
 
@@ -37,7 +37,7 @@ _HANDS, _BLOCKS = 5, 25
 
 
 def tune(
-    problem: Problem, folds: Sequence[Fold], *, quick: bool, known: Settings | None
+    problem: TrainingSet, folds: Sequence[Fold], *, quick: bool, known: Settings | None
 ) -> tuple[Settings, Floats]:
     """There is no search: the folds only give unseen scores, for calibration."""
     settings, log_odds = known or (_QUICK if quick else _USUAL), np.full(len(problem.label), np.nan)
@@ -47,11 +47,11 @@ def tune(
     return settings, log_odds
 
 
-def fit(problem: Problem, settings: Settings) -> dict[str, bytes]:
+def fit(problem: TrainingSet, settings: Settings) -> dict[str, bytes]:
     return {TABLES: to_tables(fit_interpret(problem, settings)).to_bytes()}
 
 
-def fit_interpret(problem: Problem, settings: Settings, among: Flags | None = None) -> Any:
+def fit_interpret(problem: TrainingSet, settings: Settings, among: Flags | None = None) -> Any:
     which = slice(None) if among is None else among
     columns, label, directions = problem.columns[which], problem.label[which], problem.directions
     # A pair's term obeys no constraint, so a constrained feature joins none.

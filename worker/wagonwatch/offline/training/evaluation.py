@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from wagonwatch.adapters.data_folder import open_timeline
+from wagonwatch.adapters.files.data_folder import open_timeline
 from wagonwatch.adapters.model_folder import load_model
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.features.snapshots import take_snapshots
 from wagonwatch.core.model.card import ModelCard
 from wagonwatch.core.times import DAY, parse_time
-from wagonwatch.offline.training.outcomes import Outcomes
+from wagonwatch.offline.training.outcomes import FailureHistory
 from wagonwatch.offline.training.pipeline import judge
 from wagonwatch.offline.training.schedule import regular_times
 from wagonwatch.offline.training.table import Labelled
@@ -23,11 +23,11 @@ def evaluate(
     """
     model = load_model(model_folder)
     fleet, until = model.fleet, model.card.trained_until
-    start, end = (parse_time(text, fleet.fleet.zone) for text in (first, last))
+    start, end = (parse_time(text, fleet.conventions.zone) for text in (first, last))
     if until and parse_time(until) > start:
         raise UserError(f"The model has seen events up to {until}. Train it with --until {first}.")
     timeline = open_timeline(data, fleet)
     rows = take_snapshots(fleet, timeline, regular_times(fleet, every, start, end), active_days)
-    fails_at = Outcomes.of(timeline).next_failure(rows.wagon, rows.as_of)
+    fails_at = FailureHistory.of(timeline).next_failure(rows.wagon, rows.as_of)
     table = Labelled(rows, fails_at, round(fleet.label.horizon_days * DAY))
     return model.card.model_copy(update=judge(model, table))

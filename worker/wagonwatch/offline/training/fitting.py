@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from wagonwatch.adapters.model_folder import open_scorer
-from wagonwatch.core.fleet import Fleet
+from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.model.card import ModelCard
 from wagonwatch.core.model.coding import Coding
 from wagonwatch.core.model.profile import profile_inputs
 from wagonwatch.core.model.risk_model import RiskModel, to_risk
 from wagonwatch.offline.training.calibration import fit_line, level
-from wagonwatch.offline.training.learner import Problem, Settings, learner
+from wagonwatch.offline.training.learner import Settings, TrainingSet, learner
 from wagonwatch.offline.training.rule import best_rule
 from wagonwatch.offline.training.split import validation_folds
 from wagonwatch.offline.training.table import Labelled
@@ -28,7 +28,7 @@ class Fitted:
 
 
 def fit_model(
-    fleet: Fleet,
+    fleet: FleetConfig,
     table: Labelled,
     kind: str = "lightgbm",
     *,
@@ -37,7 +37,7 @@ def fit_model(
 ) -> Fitted:
     """Search, stop and calibrate on rows set aside, then fit to all the rows. `known` spares the search."""
     inputs, features = profile_inputs(fleet, table.rows), fleet.features.values()
-    problem = Problem(
+    problem = TrainingSet(
         fleet.feature_names,
         Coding(fleet, inputs).encode(table.rows.values),
         table.label,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Protocol
 
-from wagonwatch.core.ledger.events import Floats
+from wagonwatch.core.events.batch import Floats
 from wagonwatch.offline.training.outcomes import Flags
 from wagonwatch.offline.training.split import Fold
 
@@ -16,7 +16,7 @@ Settings = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Problem:
+class TrainingSet:
     """`columns` are coded as in service: a category is its code, and a missing value NaN."""
 
     names: list[str]
@@ -33,14 +33,14 @@ class Learner(Protocol):
     """The same problem must always give the same bytes."""
 
     def tune(
-        self, problem: Problem, folds: Sequence[Fold], *, quick: bool, known: Settings | None
+        self, problem: TrainingSet, folds: Sequence[Fold], *, quick: bool, known: Settings | None
     ) -> tuple[Settings, Floats]:
         """Settings, as JSON, and log-odds for each row that a fold judges, from a fit to the fold's others.
 
         `known` are the settings found on an earlier part of the same history: no new search is needed.
         """
 
-    def fit(self, problem: Problem, settings: Settings) -> dict[str, bytes]:
+    def fit(self, problem: TrainingSet, settings: Settings) -> dict[str, bytes]:
         """The files of a model of all the rows."""
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from wagonwatch.core.events.batch import Ints
+from wagonwatch.core.events.rows import MAINTENANCE, REGISTER, TELEMETRY
 from wagonwatch.core.features.snapshots import Timeline
-from wagonwatch.core.ledger.events import Ints
-from wagonwatch.core.ledger.streams import MAINTENANCE, REGISTER, TELEMETRY
 from wagonwatch.core.times import DAY, FOREVER, NEVER
 
 Flags = NDArray[np.bool_]
@@ -41,7 +41,7 @@ def standing_works(timeline: Timeline) -> pl.DataFrame:
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class FailureHistory:
     """`failures` has `wagon` and `time`, and `retirements` has `known` too."""
 
     failures: pl.DataFrame

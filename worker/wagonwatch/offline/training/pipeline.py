@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from wagonwatch.adapters.files.score_tables import feature_table
 from wagonwatch.adapters.model_folder import BACKGROUND, CARD, FLEET, TRIAL, ModelFiles, seal
-from wagonwatch.adapters.progress import progress
-from wagonwatch.adapters.tables import feature_table
+from wagonwatch.adapters.terminal.progress import progress
+from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.features.snapshots import Timeline
-from wagonwatch.core.fleet import Fleet
 from wagonwatch.core.model.card import ModelCard
 from wagonwatch.core.model.profile import profile_feeds
 from wagonwatch.core.model.risk_model import RiskModel
@@ -25,7 +25,7 @@ _BACKGROUND_ROWS = 200
 
 
 def train(
-    fleet: Fleet,
+    fleet: FleetConfig,
     fleet_text: str,
     timeline: Timeline,
     until: int | None = None,

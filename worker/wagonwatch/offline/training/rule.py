@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.isotonic import isotonic_regression
 from sklearn.metrics import average_precision_score
 
-from wagonwatch.core.fleet import Fleet
-from wagonwatch.core.ledger.events import Floats, Ints, category_key
+from wagonwatch.core.config.fleet import FleetConfig
+from wagonwatch.core.events.batch import Floats, Ints, category_key
 from wagonwatch.core.model.card import Rule
 from wagonwatch.offline.training.outcomes import Flags
 from wagonwatch.offline.training.table import Labelled
@@ -17,7 +17,7 @@ _BINS = 200
 _MOST_ROWS = 200_000
 
 
-def best_rule(fleet: Fleet, table: Labelled, *, categories: bool = True) -> Rule | None:
+def best_rule(fleet: FleetConfig, table: Labelled, *, categories: bool = True) -> Rule | None:
     """The rule with the best average precision on `table`. None if no feature varies."""
     # A bin's risk is drawn towards the fleet's, as by this many more rows.
     prior = 5 * table.repeats
@@ -31,7 +31,7 @@ def best_rule(fleet: Fleet, table: Labelled, *, categories: bool = True) -> Rule
     return max(found, key=lambda pair: pair[0])[1] if found else None
 
 
-def rule_risk(rule: Rule, fleet: Fleet, values: Floats) -> Floats:
+def rule_risk(rule: Rule, fleet: FleetConfig, values: Floats) -> Floats:
     column = values[:, fleet.feature_names.index(rule.feature)]
     if rule.direction is None:
         risks = dict(zip(map(category_key, rule.categories), rule.risks, strict=True))
@@ -41,7 +41,7 @@ def rule_risk(rule: Rule, fleet: Fleet, values: Floats) -> Floats:
     return np.where(np.isnan(column), rule.missing_risk, stepped)
 
 
-def rule_ranking(rule: Rule, fleet: Fleet, values: Floats) -> Floats:
+def rule_ranking(rule: Rule, fleet: FleetConfig, values: Floats) -> Floats:
     """Orders rows as sorting by the feature does, with missing values where their risk puts them."""
     risk = rule_risk(rule, fleet, values)
     if rule.direction is None:
@@ -99,7 +99,7 @@ def _by_category(name: str, column: Floats, table: Labelled, prior: float) -> It
     rule = Rule(
         feature=name,
         direction=None,
-        categories=[table.rows.words[key] for key in keys[named]],
+        categories=[table.rows.categories[key] for key in keys[named]],
         risks=whole[named].tolist(),
         missing_risk=rate if named.all() else whole[-1],
     )

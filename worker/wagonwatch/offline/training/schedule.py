@@ -4,10 +4,10 @@ from datetime import datetime
 
 import numpy as np
 
-from wagonwatch.adapters.progress import notice
+from wagonwatch.adapters.terminal.progress import notice
+from wagonwatch.core.config.fleet import FleetConfig
+from wagonwatch.core.events.batch import Ints, digest
 from wagonwatch.core.features.snapshots import Timeline, service_spans
-from wagonwatch.core.fleet import Fleet
-from wagonwatch.core.ledger.events import Ints, digest
 from wagonwatch.core.model.profile import scattered
 from wagonwatch.core.times import DAY, HOUR, to_datetime, to_micros
 
@@ -18,7 +18,7 @@ _LEAST_TIMES = 48
 
 
 def plan_snapshots(
-    fleet: Fleet, timeline: Timeline, start: int, end: int, *, quick: bool = False
+    fleet: FleetConfig, timeline: Timeline, start: int, end: int, *, quick: bool = False
 ) -> tuple[Timeline, Ints, float]:
     """The history to read, the times from `start` to `end`, and the share of the fleet in that history."""
     arrives, leaves = service_spans(timeline.events, fleet.training.active_days).T
@@ -52,9 +52,9 @@ def plan_snapshots(
     return timeline, times, 1.0
 
 
-def regular_times(fleet: Fleet, every: str, start: int, end: int) -> Ints:
+def regular_times(fleet: FleetConfig, every: str, start: int, end: int) -> Ints:
     """The first of each month, or whole steps from the first day's midnight, in the fleet's time zone."""
-    zone = fleet.fleet.zone
+    zone = fleet.conventions.zone
     first = to_datetime(start).astimezone(zone)
     if every == "month":
         months = range(first.year * 12, (to_datetime(end).year + 1) * 12 + 1)

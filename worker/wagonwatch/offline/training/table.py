@@ -6,14 +6,14 @@ from typing import Self
 
 import polars as pl
 
-from wagonwatch.adapters.progress import notice, progress
+from wagonwatch.adapters.terminal.progress import notice, progress
+from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.errors import UserError
+from wagonwatch.core.events.batch import Ints
 from wagonwatch.core.features.snapshots import Snapshots, Timeline, take_snapshots
-from wagonwatch.core.fleet import Fleet
-from wagonwatch.core.ledger.events import Ints
 from wagonwatch.core.model.card import Period
 from wagonwatch.core.times import DAY, NEVER, to_iso
-from wagonwatch.offline.training.outcomes import Flags, Outcomes
+from wagonwatch.offline.training.outcomes import FailureHistory, Flags
 from wagonwatch.offline.training.schedule import plan_snapshots
 
 
@@ -61,9 +61,11 @@ def known_by(timeline: Timeline, until: int | None) -> Timeline:
     return known
 
 
-def labelled_table(fleet: Fleet, timeline: Timeline, since: int = NEVER, *, quick: bool = False) -> Labelled:
+def labelled_table(
+    fleet: FleetConfig, timeline: Timeline, since: int = NEVER, *, quick: bool = False
+) -> Labelled:
     """Snapshots from `since` on, as `[training]` asks. Cut the timeline with `known_by` to end earlier."""
-    outcomes, days = Outcomes.of(timeline), fleet.label.horizon_days
+    outcomes, days = FailureHistory.of(timeline), fleet.label.horizon_days
     if not outcomes.failures.height:
         raise UserError(
             f"Too few failures to learn from: no event matches the label ({fleet.label.describe()}). "
@@ -86,7 +88,7 @@ def labelled_table(fleet: Fleet, timeline: Timeline, since: int = NEVER, *, quic
     return replace(label_at(fleet, timeline, times, outcomes), fleet_share=share)
 
 
-def label_at(fleet: Fleet, timeline: Timeline, times: Ints, outcomes: Outcomes) -> Labelled:
+def label_at(fleet: FleetConfig, timeline: Timeline, times: Ints, outcomes: FailureHistory) -> Labelled:
     """The table at given times, less the rows whose horizon the records or the wagon do not outlast."""
     horizon = round(fleet.label.horizon_days * DAY)
     # Failures in an unfinished horizon go too: keeping them alone would inflate the risk.

@@ -3,14 +3,14 @@
 import numpy as np
 from sklearn.metrics import precision_recall_curve
 
+from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.fleet import Fleet
-from wagonwatch.core.ledger.events import Floats
+from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.model.card import Thresholds
 from wagonwatch.offline.training.table import Labelled
 
 
-def check_costs(fleet: Fleet) -> None:
+def check_costs(fleet: FleetConfig) -> None:
     alerts = fleet.alerts
     if (
         not alerts.raise_at
@@ -24,7 +24,7 @@ def check_costs(fleet: Fleet) -> None:
         )
 
 
-def choose_thresholds(fleet: Fleet, table: Labelled, risk: Floats) -> tuple[Thresholds, str]:
+def choose_thresholds(fleet: FleetConfig, table: Labelled, risk: Floats) -> tuple[Thresholds, str]:
     """The thresholds, and why in words. `risk` is for rows that the model did not learn from."""
     alerts, choices = fleet.alerts, []
     if alerts.raise_at:

@@ -1,0 +1,90 @@
+"""How far a partition has got, and what it still owes."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgpack
+import orjson
+
+from wagonwatch.core.times import NEVER
+
+Headers = list[tuple[str, bytes]]
+
+
+@dataclass
+class Checkpoint:
+    # The next offset of each input topic, in the order of `Names.inputs`.
+    offsets: list[int]
+    model_id: str
+    tick: int = NEVER
+    # Every wagon is due a new score.
+    sweeping: bool = False
+    # After a rebuild, alerts stand still until the input has been read up to these offsets.
+    quiet_until: list[int] | None = None
+    # Input before these offsets was read before the rebuild, so what is malformed has its dead letter.
+    read_before: list[int] | None = None
+    # The cases reflect every message before this offset of the alerts topic.
+    alerts_offset: int = 0
+    # Before this offset of the scores topic, each wagon's last score is the one in Redis.
+    scores_offset: int = 0
+    # That of the deployment, unless one of the two has lost a rebuild.
+    built_at: int = 0
+    # The last backfill's export held every event that was known by then.
+    exported_until: int = NEVER
+
+    def dump(self) -> bytes:
+        return orjson.dumps(self)
+
+    @classmethod
+    def load(cls, saved: bytes) -> "Checkpoint":
+        return cls(**orjson.loads(saved))
+
+
+@dataclass
+class Heartbeat:
+    """What a partition's owner last said of it."""
+
+    worker: str
+    at: int
+    lag: int
+    waiting: int
+    # For each feed: the wagons that have it, and those on which it has gone silent.
+    feeds: dict[str, list[int]]
+
+
+class AlertPost(NamedTuple):
+    wagon_id: str
+    sequence: int
+    body: bytes
+
+
+class OutboundRecord(NamedTuple):
+    """A dead letter, or an event on its way to its wagon's partition."""
+
+    topic: str
+    partition: int
+    key: bytes | None
+    value: bytes | None
+    headers: Headers
+
+
+@dataclass
+class Outbox:
+    """Committed, but not yet known to be delivered. The scores themselves are in the scores hash."""
+
+    alerts: list[AlertPost] = field(default_factory=list)
+    letters: list[OutboundRecord] = field(default_factory=list)
+    scored: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.alerts) + len(self.letters) + len(self.scored)
+
+    def dump(self) -> bytes:
+        return msgpack.packb([self.alerts, self.letters, self.scored]) if self else b""
+
+    @classmethod
+    def load(cls, saved: bytes) -> "Outbox":
+        alerts, letters, scored = msgpack.unpackb(saved) if saved else ([], [], [])
+        return cls(
+            [AlertPost(*alert) for alert in alerts], [OutboundRecord(*letter) for letter in letters], scored
+        )

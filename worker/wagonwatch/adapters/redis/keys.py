@@ -1,0 +1,61 @@
+"""The names of the Redis keys. Those written together share a hash tag, for Redis Cluster."""
+
+from dataclasses import dataclass
+
+from wagonwatch_schemas.names import Names
+
+STATE_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Keys:
+    prefix: str
+
+    @property
+    def deployment(self) -> str:
+        return f"{self.prefix}:deployment"
+
+    @property
+    def retried(self) -> str:
+        return f"{self.prefix}:retried"
+
+    @property
+    def workers(self) -> str:
+        return f"{self.prefix}:workers"
+
+    def model(self, model_id: str) -> str:
+        return f"{self.prefix}:model:{model_id}"
+
+    @property
+    def stream(self) -> str:
+        return Names(self.prefix).alert_stream
+
+    @property
+    def stream_sequences(self) -> str:
+        return f"{self.prefix}:{{{self.stream}}}:sequences"
+
+    @property
+    def stream_offsets(self) -> str:
+        return f"{self.prefix}:{{{self.stream}}}:offsets"
+
+    def partition(self, number: int) -> "PartitionKeys":
+        return PartitionKeys(f"{self.prefix}:{{p{number}}}:")
+
+
+class PartitionKeys:
+    def __init__(self, stem: str) -> None:
+        self.meta = stem + "meta"
+        self.wagons = stem + "wagons"
+        self.records = stem + "records"
+        self.categories = stem + "words"
+        self.waiting = stem + "waiting"
+        self.alert_states = stem + "cases"
+        self.scores = stem + "scores"
+        self.ranking = stem + "ranking"
+        self.open = stem + "open"
+        self.worklist = stem + "worklist"
+        self.briefs = stem + "briefs"
+        self.brief_changes = stem + "brief-changes"
+        # These two are history, which a rebuild leaves alone.
+        self.endings = stem + "endings"
+        self.findings = stem + "findings"

@@ -1,0 +1,1 @@
+"""Reading the live state, for commands and the dashboard."""

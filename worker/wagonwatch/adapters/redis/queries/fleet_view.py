@@ -1,0 +1,109 @@
+"""Reading wagons, scores and alerts from the live state, without disturbing the workers."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+import orjson
+
+from wagonwatch.adapters.kafka.client import partition_of
+from wagonwatch.adapters.redis.client import Client, script
+from wagonwatch.adapters.redis.keys import Keys, PartitionKeys
+from wagonwatch.adapters.redis.partition_store import PartitionStore
+from wagonwatch.adapters.redis.queries.summaries import ENDINGS_KEPT, ResolvedAlertSummary
+from wagonwatch.adapters.redis.records import WHOLE
+from wagonwatch.adapters.redis.registry import Deployment
+from wagonwatch.core.alerts.state import AlertState
+from wagonwatch.core.config.fleet import Conventions
+from wagonwatch.core.errors import UserError
+from wagonwatch.core.state.wagon_states import WagonStates
+
+
+class FleetView:
+    def __init__(self, client: Client, keys: Keys, deployment: Deployment) -> None:
+        self.client, self.deployment = client, deployment
+        self.stores = [PartitionStore(client, keys, number) for number in range(deployment.partitions)]
+
+    def wagon_id(self, typed: str) -> str:
+        try:
+            return Conventions.model_validate({"id_format": self.deployment.layout.id_format}).wagon_id(typed)
+        except ValueError as error:
+            raise UserError(f"{error}.") from None
+
+    def keys_of(self, wagon_id: str) -> PartitionKeys:
+        return self.stores[partition_of(wagon_id, len(self.stores))].keys
+
+    async def alert_state(self, wagon_id: str) -> AlertState | None:
+        saved = await self.client.hget(self.keys_of(wagon_id).alert_states, wagon_id)
+        return AlertState.load(saved) if saved else None
+
+    async def scores(self) -> AsyncIterator[list[bytes]]:
+        """Every wagon's score as JSON, a partition at a time."""
+        for store in self.stores:
+            yield list((await store.table(store.keys.scores)).values())
+
+    async def open_alerts(self, limit: int) -> list[dict[str, Any]]:
+        """The last message of each open alert, highest risk first."""
+        asks = (
+            self.client.zrevrange(store.keys.worklist, 0, limit - 1, withscores=True) for store in self.stores
+        )
+        ranked = sorted(
+            (-risk, wagon.decode()) for part in await asyncio.gather(*asks) for wagon, risk in part
+        )
+        return await self.last_messages([wagon_id for _, wagon_id in ranked[:limit]])
+
+    async def last_messages(self, wagon_ids: Sequence[str]) -> list[dict[str, Any]]:
+        """For those of these wagons that have an open alert."""
+        return await self._look_up("open", wagon_ids)
+
+    async def latest_scores(self, wagon_ids: Sequence[str]) -> list[dict[str, Any]]:
+        """For those of these wagons that have a score."""
+        return await self._look_up("scores", wagon_ids)
+
+    async def ranked(self, limit: int, after: tuple[float, str] | None = None) -> list[tuple[float, str]]:
+        """Risks and wagon ids, both descending, from just `after` such a pair."""
+        page = script(self.client, "ranking")
+        parts = await asyncio.gather(*(page([s.keys.ranking], [limit, *(after or ())]) for s in self.stores))
+        pairs = [(float(part[i + 1]), part[i].decode()) for part in parts for i in range(0, len(part), 2)]
+        return sorted(pairs, reverse=True)[:limit]
+
+    async def count_from(self, risks: Sequence[float]) -> list[int]:
+        """How many wagons are at or over each risk."""
+        asks = self.client.pipeline(transaction=False)
+        for risk in risks:
+            for store in self.stores:
+                asks.zcount(store.keys.ranking, risk, "+inf")
+        counts, width = await asks.execute(), len(self.stores)
+        return [sum(counts[i : i + width]) for i in range(0, len(counts), width)]
+
+    async def endings(self, with_findings: bool) -> list[ResolvedAlertSummary]:
+        """The latest resolved alerts, or the latest of those that an operator closed. Newest first."""
+        keys = (store.keys.findings if with_findings else store.keys.endings for store in self.stores)
+        parts = await asyncio.gather(*(self.client.zrange(key, 0, -1) for key in keys))
+        found = {ResolvedAlertSummary(*orjson.loads(saved)) for part in parts for saved in part}
+        return sorted(found, key=lambda ending: (-ending.at, ending.alert_id))[:ENDINGS_KEPT]
+
+    async def record(self, wagon_id: str) -> WagonStates | None:
+        """A copy of one wagon's record, in slot 0."""
+        store, states = (
+            self.stores[partition_of(wagon_id, len(self.stores))],
+            WagonStates(self.deployment.layout),
+        )
+        if not await self.client.hexists(store.keys.records, WHOLE + wagon_id):
+            return None
+        await store.load_records(states, [wagon_id])
+        return states
+
+    async def sample(self, wagons: int) -> WagonStates:
+        """Copies of about this many wagons' records, picked at random; all of them in a smaller fleet."""
+        states = WagonStates(self.deployment.layout)
+        for store in self.stores:
+            picked = await self.client.hrandfield(store.keys.scores, -(-wagons // len(self.stores)))
+            await store.load_records(states, sorted(wagon_id.decode() for wagon_id in picked))
+        return states
+
+    async def _look_up(self, table: str, wagon_ids: Sequence[str]) -> list[dict[str, Any]]:
+        fetch = self.client.pipeline(transaction=False)
+        for wagon_id in wagon_ids:
+            fetch.hget(getattr(self.keys_of(wagon_id), table), wagon_id)
+        return [orjson.loads(body) for body in await fetch.execute() if body]

@@ -1,0 +1,57 @@
+"""The few facts of an alert by which it is sorted, filtered and counted. Its message is 50 times larger."""
+
+from typing import NamedTuple
+
+import orjson
+
+from wagonwatch.core.alerts.message import Message
+from wagonwatch_schemas.alerts import Resolution, Severity, Status
+
+ENDINGS_KEPT = 500
+
+
+class OpenAlertSummary(NamedTuple):
+    """An open alert. `cost` and `risk_after` are those of its first action, if it has one."""
+
+    risk: float
+    status: Status
+    severity: Severity
+    cost: float | None
+    risk_after: float | None
+    attributes: dict[str, str | None]
+
+    @staticmethod
+    def dump(message: Message) -> bytes:
+        data, alert_state = message.data, message.alert_state
+        work = data["actions"][0] if data["actions"] else {}
+        brief = OpenAlertSummary(
+            alert_state.risk,
+            alert_state.status,
+            alert_state.severity,
+            work.get("cost"),
+            work.get("risk"),
+            data["attributes"],
+        )
+        return orjson.dumps(tuple(brief))
+
+
+class ResolvedAlertSummary(NamedTuple):
+    """A resolved alert."""
+
+    alert_id: str
+    at: int
+    resolution: Resolution
+    finding: str | None
+    top_reason: str | None
+
+    @staticmethod
+    def dump(message: Message) -> bytes:
+        data, alert_state = message.data, message.alert_state
+        top = next((reason["feature"] for reason in data["reasons"] if reason["contribution"] > 0), None)
+        return orjson.dumps(
+            tuple(
+                ResolvedAlertSummary(
+                    alert_state.alert_id, alert_state.as_of, data["resolution"], data["finding"], top
+                )
+            )
+        )

@@ -1,0 +1,110 @@
+"""What all workers share: the layout of the state, the models, and which one is live."""
+
+import asyncio
+from typing import Literal
+
+import orjson
+from pydantic import BaseModel
+
+from wagonwatch.adapters.model_folder import ModelFiles, open_model
+from wagonwatch.adapters.redis.client import Client, script
+from wagonwatch.adapters.redis.keys import STATE_FORMAT, Keys
+from wagonwatch.core.errors import UserError
+from wagonwatch.core.model.risk_model import RiskModel
+from wagonwatch.core.model.scoring import extend_memos
+from wagonwatch.core.state.layout import Layout
+from wagonwatch.core.state.record import RECORD_FORMAT
+
+Clock = Literal["wall", "events"]
+
+
+class Rollout(BaseModel):
+    model_id: str
+    at: int
+
+
+class Deployment(BaseModel):
+    format: int = STATE_FORMAT
+    partitions: int
+    layout: Layout
+    # The features that have a row in each record's memory. The list only grows.
+    memos: list[str]
+    # The last is live, and a rollback returns to the one before.
+    rollouts: list[Rollout]
+    # The model that `run` was last started with.
+    launched: str | None = None
+    clock: Clock | None = None
+    # Some of the state came from an export, and was never in Kafka.
+    backfilled: bool = False
+    # When the state was last rebuilt, if ever.
+    built_at: int = 0
+    # Kafka's id of each input topic. Offsets mean nothing in a topic that has been made anew.
+    topic_ids: dict[str, str] = {}
+
+    @classmethod
+    def first(cls, model: RiskModel, partitions: int, now: int) -> "Deployment":
+        rollouts = [Rollout(model_id=model.model_id, at=now)]
+        return cls(
+            partitions=partitions, layout=model.fleet.layout, memos=extend_memos([], model), rollouts=rollouts
+        )
+
+    @property
+    def model_id(self) -> str:
+        return self.rollouts[-1].model_id
+
+    def check_fit(self, model: RiskModel) -> None:
+        if gaps := self.layout.lacks(model.fleet.layout):
+            raise UserError(
+                f"Model {model.model_id} needs state that the workers do not hold: {'; '.join(gaps)}. "
+                "Run `wagonwatch backfill DATA --model MODEL` with a fresh export: it rebuilds the state "
+                "and makes this model live. The workers can keep running."
+            )
+
+    def with_live(self, model: RiskModel, now: int) -> "Deployment":
+        self.check_fit(model)
+        added = [] if model.model_id == self.model_id else [Rollout(model_id=model.model_id, at=now)]
+        return self.model_copy(
+            update={"memos": extend_memos(self.memos, model), "rollouts": self.rollouts + added}
+        )
+
+
+class Registry:
+    def __init__(self, client: Client, keys: Keys) -> None:
+        self.client, self.keys = client, keys
+        self._swap = script(client, "swap")
+        self._saved = b""
+        self._deployment: Deployment | None = None
+
+    async def read(self) -> Deployment | None:
+        saved = await self.client.get(self.keys.deployment) or b""
+        if saved != self._saved:
+            document = orjson.loads(saved) if saved else None
+            if document and (
+                document["format"] > STATE_FORMAT or document["layout"]["format"] > RECORD_FORMAT
+            ):
+                raise UserError("The state in Redis was written by a later Wagonwatch. Upgrade this one.")
+            self._saved, self._deployment = saved, Deployment.model_validate(document) if document else None
+        return self._deployment
+
+    async def require(self) -> Deployment:
+        if deployment := await self.read():
+            return deployment
+        raise UserError(
+            f"Redis holds no state under the prefix {self.keys.prefix}. Start a worker with `wagonwatch run`."
+        )
+
+    async def replace(self, deployment: Deployment) -> bool:
+        """Write it, unless someone else has written since our last `read`."""
+        return bool(await self._swap([self.keys.deployment], [self._saved, deployment.model_dump_json()]))
+
+    async def store_model(self, model: RiskModel, files: ModelFiles) -> None:
+        await self.client.hset(self.keys.model(model.model_id), mapping=files)
+
+    async def model_files(self, model_id: str) -> ModelFiles:
+        return {
+            name.decode(): data
+            for name, data in (await self.client.hgetall(self.keys.model(model_id))).items()
+        }
+
+    async def load_model(self, model_id: str) -> RiskModel:
+        return await asyncio.to_thread(open_model, await self.model_files(model_id), f"Redis ({model_id})")

@@ -1,0 +1,52 @@
+"""The live fleet's latest scores, as the table that `score` gives."""
+
+import io
+
+import polars as pl
+
+from wagonwatch.adapters.files.history import TIME
+from wagonwatch.adapters.redis.client import connect
+from wagonwatch.adapters.redis.keys import Keys
+from wagonwatch.adapters.redis.queries.fleet_view import FleetView
+from wagonwatch.adapters.redis.queries.overview import read_overview
+from wagonwatch.adapters.redis.registry import Registry
+from wagonwatch.adapters.settings import Settings
+from wagonwatch.adapters.terminal.progress import notice
+from wagonwatch.core.errors import UserError
+
+_WAIT = "Run `wagonwatch status --wait` with a worker running, then export again."
+
+
+async def export_scores(settings: Settings) -> pl.DataFrame:
+    async with connect(settings) as client:
+        registry = Registry(client, Keys(settings.prefix))
+        deployment = await registry.require()
+        views = (await read_overview(client, registry.keys, deployment)).partitions
+        if any(view.rebuilding or (view.progress and view.progress.quiet_until) for view in views):
+            raise UserError(f"The fleet has not been scored since its state was rebuilt. {_WAIT}")
+        if any(view.progress and view.progress.sweeping for view in views):
+            notice("The fleet is being rescored, so some rows are older than others.")
+        features = (await registry.load_model(deployment.model_id)).fleet.features
+        schema = pl.Schema(
+            dict.fromkeys(("wagon_id", "as_of", "model_id"), pl.String())
+            | dict.fromkeys(("risk", "base_log_odds"), pl.Float64())
+            | {
+                "features": pl.Struct(
+                    {n: pl.String if f.is_category else pl.Float64 for n, f in features.items()}
+                )
+            }
+            | {"contributions": pl.Struct(dict.fromkeys(features, pl.Float64))}
+        )
+        parts = [schema.to_frame()]
+        async for bodies in FleetView(client, registry.keys, deployment).scores():
+            if bodies:
+                parts.append(pl.read_ndjson(io.BytesIO(b"\n".join(bodies)), schema=schema))
+    scores = pl.concat(parts).sort("wagon_id")
+    if (scores["model_id"] != deployment.model_id).any():
+        raise UserError(f"Some wagons still have the score of an earlier model. {_WAIT}")
+    shares = scores["contributions"].struct.unnest().rename(lambda name: f"shap_{name}")
+    times = scores["as_of"].str.to_datetime("%Y-%m-%dT%H:%M:%S%.fZ", time_unit="us").cast(TIME)
+    values = scores["features"].struct.unnest()
+    return pl.DataFrame(
+        [scores["wagon_id"], times, *values, scores["risk"], scores["base_log_odds"], *shares]
+    )

@@ -1,0 +1,1 @@
+"""Building the live state afresh, from an export or from Kafka."""

@@ -1,0 +1,78 @@
+"""Sending a data folder, at once or as time passes."""
+
+import asyncio
+from pathlib import Path
+
+import polars as pl
+
+from wagonwatch.adapters.clock import real_time
+from wagonwatch.adapters.files import read_fleet, read_history
+from wagonwatch.adapters.files.history import History
+from wagonwatch.adapters.files.timeline import known_times
+from wagonwatch.adapters.kafka.client import Broker, open_broker
+from wagonwatch.adapters.kafka.control import broadcast
+from wagonwatch.adapters.kafka.publish import Place, Publisher
+from wagonwatch.adapters.redis.client import connect
+from wagonwatch.adapters.redis.keys import Keys
+from wagonwatch.adapters.redis.partition_store import PartitionStore
+from wagonwatch.adapters.settings import Settings
+from wagonwatch.adapters.terminal.progress import notice, progress
+from wagonwatch.core.times import DAY, MAX_AHEAD, parse_time, to_datetime
+from wagonwatch_schemas.control import Tick
+
+_BEAT_SECONDS = 0.25
+
+
+async def send_folder(settings: Settings, data: Path, ticks: bool) -> int:
+    async with open_broker(settings) as broker:
+        history = await asyncio.to_thread(read_history, data, read_fleet(data)[0])
+        total = history.wagons.height + history.telemetry.height + history.maintenance.height
+        with progress(f"Sending {total:,} events", total) as advance:
+            await _publisher(broker).publish(history, ticks, advance)
+    return total + len(history.bad_rows)
+
+
+async def play_folder(settings: Settings, data: Path, start: str, days_per_minute: float) -> None:
+    fleet = read_fleet(data)[0]
+    now, step = (
+        parse_time(start, fleet.conventions.zone),
+        max(round(days_per_minute * DAY * _BEAT_SECONDS / 60), 1),
+    )
+    history = _between(read_history(data, fleet), now, real_time() + MAX_AHEAD)
+    last = int(known_times(history).max(initial=now))
+    async with open_broker(settings) as broker:
+        publisher = _publisher(broker)
+        with progress("Playing", last - now) as advance:
+            while now < last:
+                before, now = now, min(now + step, (now // DAY + 1) * DAY)
+                beat = asyncio.sleep(_BEAT_SECONDS * (now - before) / step)
+                await asyncio.gather(
+                    beat, publisher.publish(_between(history, before, now), False, lambda _: None)
+                )
+                if now % DAY == 0:
+                    await broadcast(broker, Tick(time=to_datetime(now)))
+                advance(now - before)
+
+
+def _between(history: History, after: int, until: int) -> History:
+    due = pl.max_horizontal("time", "recorded_at").dt.epoch("us").is_between(after, until, "right")
+    return History(history.wagons.filter(due), history.telemetry.filter(due), history.maintenance.filter(due))
+
+
+def _publisher(broker: Broker) -> Publisher:
+    settings, told = broker.settings, False
+
+    async def wait_for(place: Place, offset: int) -> None:
+        nonlocal told
+        async with connect(settings) as client:
+            store = PartitionStore(client, Keys(settings.prefix), place[1])
+            while (
+                not (done := await store.peek())
+                or done.offsets[settings.names.inputs.index(place[0])] < offset
+            ):
+                if not told:
+                    notice("The embedded broker is nearly full, so sending keeps pace with `wagonwatch run`.")
+                told = True
+                await asyncio.sleep(0.2)
+
+    return Publisher(broker, wait_for)

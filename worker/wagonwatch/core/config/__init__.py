@@ -1,0 +1,1 @@
+"""What `fleet.toml` can say."""

@@ -1,0 +1,1 @@
+"""Events as arrays, the form in which files and Kafka alike reach the engine."""

@@ -1,1 +1,0 @@
-"""What is remembered of each wagon, and how an event changes it."""

@@ -1,0 +1,1 @@
+"""LightGBM's trees: reading them, scoring with them, and exact TreeSHAP."""

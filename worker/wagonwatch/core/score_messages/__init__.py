@@ -1,0 +1,1 @@
+"""The message that gives a wagon's latest explained score."""

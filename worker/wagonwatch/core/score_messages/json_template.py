@@ -1,0 +1,85 @@
+"""Filling one JSON template for many rows. Building a dictionary for each costs more than explaining it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import orjson
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from wagonwatch.core.compiled.jit import helper, kernel
+from wagonwatch.core.state.record import Record, address, cut, move_bytes
+
+Ints = NDArray[np.int64]
+
+PLACEHOLDER = orjson.Fragment(b"\0")
+_OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
+_COMMA, _QUOTE, _ESCAPE, _OPEN, _CLOSE = b',"\\{}'
+
+
+class JsonTemplate:
+    def __init__(self, message: Any, sources: Sequence[int]) -> None:
+        """`sources` has, for each `CELL` in the message, the column that fills it."""
+        pieces = orjson.dumps(message).split(b"\0")
+        self._pieces = np.frombuffer(b"".join(pieces), np.uint8)
+        self._edges = np.cumsum([0, *map(len, pieces)])
+        self._sources = np.array(sources, np.int64)
+
+    def fill(self, count: int, columns: Sequence[NDArray[Any] | list[Any]]) -> list[memoryview]:
+        """A column gives its cells' values row by row: numbers, times, texts or flat dictionaries."""
+        spelled = [orjson.dumps(column, option=_OPTIONS) for column in columns]
+        values, ends = np.frombuffer(bytearray().join(spelled), np.uint8), np.cumsum(list(map(len, spelled)))
+        values[ends - 1] = _COMMA
+        return cut(*_fill_template(self._pieces, self._edges, self._sources, values, ends, count))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _distance(_typing: Any, _start: Any, _byte: Any, _size: Any) -> Any:
+    """C's memchr, for a byte that is there. A loop would mispredict its end at each number."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        start, byte, size = arguments
+        form = cgutils.ir.FunctionType(start.type, [start.type, cgutils.int32_t, size.type])
+        memchr = cgutils.get_or_insert_function(builder.module, form, "memchr")
+        found = builder.call(memchr, [start, builder.trunc(byte, cgutils.int32_t), size])
+        return builder.sub(builder.ptrtoint(found, size.type), builder.ptrtoint(start, size.type))
+
+    return types.int64(types.voidptr, types.int64, types.int64), generate
+
+
+@helper(_nrt=False)
+def _length(values: Record, start: int) -> int:
+    """Of the value that starts there. A comma follows each."""
+    if values[start] != _QUOTE and values[start] != _OPEN:
+        return _distance(address(values, start), _COMMA, len(values) - start)  # type: ignore[no-any-return]
+    at, quoted, depth = start, False, 0
+    while quoted or depth or values[at] != _COMMA:
+        if values[at] == _QUOTE:
+            quoted = not quoted
+        elif quoted:
+            at += values[at] == _ESCAPE
+        else:
+            depth += int(values[at] == _OPEN) - int(values[at] == _CLOSE)
+        at += 1
+    return at - start
+
+
+@kernel()
+def _fill_template(pieces: Record, edges: Ints, sources: Ints, values: Record, ends: Ints, count: int) -> Any:
+    places = np.ones(len(ends), np.int64)
+    for column in range(1, len(ends)):
+        places[column] += ends[column - 1]
+    woven, row_ends, at = np.empty(count * len(pieces) + len(values), np.uint8), np.empty(count, np.int64), 0
+    for row in range(count):
+        for cell in range(len(sources) + 1):
+            move_bytes(address(woven, at), address(pieces, edges[cell]), edges[cell + 1] - edges[cell])
+            at += edges[cell + 1] - edges[cell]
+            if cell < len(sources):
+                start = places[sources[cell]]
+                size = _length(values, start)
+                move_bytes(address(woven, at), address(values, start), size)
+                at, places[sources[cell]] = at + size, start + size + 1
+        row_ends[row] = at
+    return woven, row_ends

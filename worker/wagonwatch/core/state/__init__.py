@@ -1,0 +1,1 @@
+"""What is kept of each wagon, and how an event changes it."""

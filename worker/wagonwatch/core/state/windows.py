@@ -1,0 +1,83 @@
+"""A reading's recent past, as statistics for each bucket of time."""
+
+import numpy as np
+
+from wagonwatch.core.compiled.jit import helper
+from wagonwatch.core.state.record import ONE, WINDOWS, ZERO, Record, Row, grid, insert, remove, touch
+from wagonwatch.core.times import DAY
+
+# SPREAD, TIME_SPREAD and TREND are sums of products about the means, which stay accurate far from zero.
+BUCKET, COUNT, SUM, LOW, HIGH, SPREAD, MEAN_TIME, TIME_SPREAD, TREND = range(9)
+PLAIN_WIDTH, SPREAD_WIDTH, TREND_WIDTH = HIGH + 1, SPREAD + 1, TREND + 1
+
+
+@helper()
+def in_window(layout: Row, column: int, time: int, clock: int) -> bool:
+    span = layout.reading_span[column]
+    return span > 0 and time // layout.bucket >= (clock - span) // layout.bucket  # type: ignore[no-any-return]
+
+
+@helper()
+def add_reading(record: Record, layout: Row, column: int, time: int, value: float, clock: int) -> None:
+    table = WINDOWS + column
+    first, bucket = (clock - layout.reading_span[column]) // layout.bucket, time // layout.bucket
+    buckets = grid(record, table)
+    while len(buckets) and buckets[0, BUCKET] < first:
+        remove(record, table, ZERO, ONE)
+        buckets = grid(record, table)
+    at = len(buckets)
+    while at and buckets[at - 1, BUCKET] >= bucket:
+        at -= 1
+    if at == len(buckets) or buckets[at, BUCKET] != bucket:
+        insert(record, table, at)
+        buckets = grid(record, table)
+        for field in range(buckets.shape[1]):
+            buckets[at, field] = 0.0
+        buckets[at, BUCKET], buckets[at, LOW], buckets[at, HIGH] = bucket, value, value
+    touch(record, table, at)
+    count = buckets[at, COUNT]
+    weight = count / (count + 1)
+    step = value - buckets[at, SUM] / max(count, 1.0)
+    if buckets.shape[1] >= SPREAD_WIDTH:
+        buckets[at, SPREAD] += weight * step * step
+    if buckets.shape[1] >= TREND_WIDTH:
+        days = (time - bucket * layout.bucket) / DAY
+        delay = days - buckets[at, MEAN_TIME]
+        buckets[at, MEAN_TIME] += delay / (count + 1)
+        buckets[at, TIME_SPREAD] += weight * delay * delay
+        buckets[at, TREND] += weight * delay * step
+    buckets[at, COUNT] += 1
+    buckets[at, SUM] += value
+    buckets[at, LOW] = min(buckets[at, LOW], value)
+    buckets[at, HIGH] = max(buckets[at, HIGH], value)
+
+
+@helper()
+def summarise(
+    record: Record, layout: Row, spec: Row, now: int
+) -> tuple[float, float, float, float, float, float, float]:
+    """Count, sum, low, high, spread, time spread and trend, over the buckets within the term's bounds."""
+    buckets = grid(record, WINDOWS + spec.column)
+    first = (now - spec.span) // layout.bucket
+    count = total = spread = time_total = time_spread = trend = 0.0
+    low, high = np.inf, -np.inf
+    for i in range(len(buckets) - 1, -1, -1):
+        if buckets[i, BUCKET] < first:
+            break
+        if buckets[i, LOW] < spec.low or buckets[i, HIGH] > spec.high:
+            continue
+        added = buckets[i, COUNT]
+        if spec.width >= SPREAD_WIDTH:
+            weight = count * added / (count + added)
+            step = buckets[i, SUM] / added - total / max(count, 1.0)
+            spread += buckets[i, SPREAD] + weight * step * step
+            if spec.width >= TREND_WIDTH:
+                days = buckets[i, MEAN_TIME] + (buckets[i, BUCKET] - first) * (layout.bucket / DAY)
+                delay = days - time_total / max(count, 1.0)
+                time_total += days * added
+                time_spread += buckets[i, TIME_SPREAD] + weight * delay * delay
+                trend += buckets[i, TREND] + weight * delay * step
+        count += added
+        total += buckets[i, SUM]
+        low, high = min(low, buckets[i, LOW]), max(high, buckets[i, HIGH])
+    return count, total, low, high, spread, time_spread, trend

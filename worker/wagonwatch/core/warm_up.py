@@ -1,0 +1,23 @@
+"""Compiling the kernels, or loading them from their cache, before they are needed."""
+
+import numpy as np
+
+from wagonwatch.core.engine import Engine, ModelRuntime
+from wagonwatch.core.events.identity import seal
+from wagonwatch.core.model.feeds import feed_census
+from wagonwatch.core.score_messages.build import latest_scores
+from wagonwatch.core.state import record_list
+
+
+def warm_up(runtime: ModelRuntime) -> None:
+    engine, encoder = Engine(runtime), runtime.scoring.encoder
+    events, slots = encoder.empty(["wagon"], 1), np.zeros(1, np.int64)
+    encoder.set_readings(events, slots, ("reading",), np.full((1, 1), np.nan))
+    seal(events.rows)
+    engine.process(events)
+    latest_scores(runtime.scoring, engine.states, engine.take().scored)
+    record_list.fetch(record_list.copy_records(engine.states.records, slots), 0)
+    runtime.new_states().restore(["wagon"], [bytes(engine.states.take_changes(slots)[0][0])])
+    feed_census(runtime.scoring, engine.states, 0)
+    many = np.tile(runtime.model.coding.typical, (256, 1))
+    runtime.model.explain(many, runtime.model.log_odds(many))

@@ -1,0 +1,173 @@
+"""Keeping Alertmanager's list of alerts the same as ours."""
+
+import asyncio
+import logging
+import re
+import time
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import httpx
+import orjson
+
+from wagonwatch.adapters.redis.client import Client, is_outage
+from wagonwatch.adapters.redis.keys import Keys
+from wagonwatch.adapters.redis.queries.fleet_view import FleetView
+from wagonwatch.adapters.redis.registry import Registry
+from wagonwatch.core.errors import UserError
+from wagonwatch.forward.endpoint import backoff, describe, place
+
+Json = dict[str, Any]
+
+ALERT_NAME = "WagonFailureRisk"
+# Alertmanager calls an alert resolved when this runs out, so it must outlast an outage of ours.
+_LEASE = timedelta(days=1)
+# An end that lies in the future by Alertmanager's clock would be ignored.
+_SKEW = timedelta(minutes=1)
+_PATH = "/api/v2/alerts"
+_CHUNK = 200
+_OWN_LABELS = ("alertname", "prefix", "wagon_id", "alert_id")
+
+log = logging.getLogger(__name__)
+
+
+class Labels:
+    """Labels are an alert's identity there, so by default none changes while it is open."""
+
+    def __init__(self, prefix: str, asked: Sequence[str] = ()) -> None:
+        """Each of `asked` is NAME=VALUE, or the name of a wagon attribute, or `severity`."""
+        self.ours = {"alertname": ALERT_NAME, "prefix": prefix}
+        self._asked = {name: value for name, _, value in (text.partition("=") for text in asked)}
+        for name in self._asked:
+            if name in _OWN_LABELS or not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", name):
+                raise UserError(
+                    f"--label {name}: use letters, digits and _, and none of {', '.join(_OWN_LABELS)}."
+                )
+
+    def of(self, data: Json) -> dict[str, str]:
+        known = data["attributes"] | {"severity": data["severity"]}
+        more = {name: value or known.get(name) for name, value in self._asked.items()}
+        identity = {"wagon_id": data["wagon_id"], "alert_id": data["alert_id"]}
+        return self.ours | identity | {name: value for name, value in more.items() if value}
+
+
+def annotations(data: Json) -> dict[str, str]:
+    lists = {
+        "reasons": [reason for reason in data["reasons"] if reason["contribution"] > 0][:5],
+        "why_now": data["why_now"][:3],
+        "actions": data["actions"],
+        "data_quality": data["data_quality"][:5],
+    }
+    names = ("summary", "advice", "severity", "status", "resolution", "shelved_until", "as_of", "model_id")
+    texts = {name: data[name] for name in names} | {"risk": f"{data['risk']:.4f}"}
+    texts |= {name: "\n".join(item["text"] for item in items) for name, items in lists.items()}
+    return {name: text for name, text in texts.items() if text}
+
+
+class Mirror:
+    """The open alerts in Redis are the truth. The stream only says which wagons to look at again."""
+
+    def __init__(
+        self, http: httpx.AsyncClient, url: httpx.URL, redis: Client, keys: Keys, labels: Labels
+    ) -> None:
+        self._http, self._redis, self._keys, self._labels = http, redis, keys, labels
+        self._url = url.copy_with(path=url.path.rstrip("/").removesuffix(_PATH) + _PATH)
+        self._registry = Registry(redis, keys)
+        self._firing: dict[str, Json] = {}
+
+    async def run(self, resend_seconds: float) -> None:
+        failures, began = 0, False
+        while True:
+            try:
+                if not (deployment := await self._registry.read()):
+                    raise LookupError("Redis holds no state yet; start a worker")
+                fleet = FleetView(self._redis, self._keys, deployment)
+                newest = await self._redis.xrevrange(self._keys.stream, count=1)
+                await self._send_all(fleet)
+                if failures or not began:
+                    log.info("Alertmanager at %s has %d open alerts.", place(self._url), len(self._firing))
+                failures, began = 0, True
+                await self._follow(fleet, newest[0][0] if newest else b"0", resend_seconds)
+            except Exception as error:
+                if not (isinstance(error, httpx.HTTPError) or type(error) is LookupError or is_outage(error)):
+                    raise
+                failures += 1
+                log.warning("Cannot update Alertmanager at %s: %s.", place(self._url), describe(error))
+                await asyncio.sleep(backoff(failures, resend_seconds))
+
+    async def _send_all(self, fleet: FleetView) -> None:
+        """It is asked what it holds, so that alerts which ended while we were away end there too."""
+        matchers = [("filter", f'{name}="{value}"') for name, value in self._labels.ours.items()]
+        reply = (await self._http.get(self._url, params=tuple(matchers))).raise_for_status()
+        try:
+            held = [
+                {key: alert[key] for key in ("labels", "annotations", "startsAt")} for alert in reply.json()
+            ]
+        except (ValueError, KeyError, TypeError):
+            raise LookupError("its answer is not a list of alerts; check --alertmanager") from None
+        firing = {}
+        for store in fleet.stores:
+            async for wagon_id, body in self._redis.hscan_iter(store.keys.open, count=_CHUNK):
+                if alert := self._alert(body):
+                    firing[wagon_id.decode()] = alert
+        self._firing = firing
+        over = [old for old in held if self._is_over(old)]
+        await self._post(firing.values(), [old | {"annotations": _ended(old)} for old in over])
+
+    async def _follow(self, fleet: FleetView, after: bytes, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0:
+            wait = max(round(1000 * min(left, 5)), 1)
+            if not await self._redis.xread({self._keys.stream: after}, count=1, block=wait):
+                continue
+            entries = await self._redis.xrange(self._keys.stream, b"(" + after, count=_CHUNK)
+            messages = [orjson.loads(fields[b"data"])["data"] for _, fields in entries]
+            await self._send_some(fleet, {data["wagon_id"]: data for data in messages})
+            after = entries[-1][0] if entries else after
+
+    async def _send_some(self, fleet: FleetView, news: dict[str, Json]) -> None:
+        fetch = self._redis.pipeline(transaction=False)
+        for wagon_id in news:
+            fetch.hget(fleet.keys_of(wagon_id).open, wagon_id)
+        firing, over = [], []
+        for (wagon_id, data), body in zip(news.items(), await fetch.execute(), strict=True):
+            old = self._firing.pop(wagon_id, None)
+            if body and (alert := self._alert(body)):
+                firing.append(self._firing.setdefault(wagon_id, alert))
+            if old and self._is_over(old):
+                same = data["alert_id"] == old["labels"]["alert_id"]
+                over.append(old | {"annotations": annotations(data) if same else _ended(old)})
+        await self._post(firing, over)
+
+    def _alert(self, body: bytes) -> Json | None:
+        data = orjson.loads(body)["data"]
+        if data["status"] == "shelved":
+            return None
+        return {
+            "labels": self._labels.of(data),
+            "annotations": annotations(data),
+            "startsAt": data["raised_at"],
+        }
+
+    def _is_over(self, old: Json) -> bool:
+        current = self._firing.get(old["labels"].get("wagon_id"))
+        return not current or current["labels"] != old["labels"]
+
+    async def _post(self, firing: Iterable[Json], over: Iterable[Json]) -> None:
+        """Ends go by the real clock: an `events` clock may be years behind it, or a day ahead."""
+        now = datetime.now(UTC)
+        past = now - _SKEW
+        alerts = [
+            alert | {"startsAt": min(datetime.fromisoformat(alert["startsAt"]), past), "endsAt": end}
+            for group, end in ((firing, now + _LEASE), (over, past))
+            for alert in group
+        ]
+        for first in range(0, len(alerts), _CHUNK):
+            body, headers = orjson.dumps(alerts[first : first + _CHUNK]), {"content-type": "application/json"}
+            (await self._http.post(self._url, content=body, headers=headers)).raise_for_status()
+
+
+def _ended(alert: Json) -> dict[str, str]:
+    """Its last annotations, less those that would say it is still open."""
+    return {name: text for name, text in alert["annotations"].items() if name not in ("status", "advice")}

@@ -1,0 +1,173 @@
+"""A backtest as text, and as a page with plots."""
+
+import textwrap
+from collections.abc import Callable
+
+from wagonwatch.adapters import charts
+from wagonwatch.adapters.charts.html import Block
+from wagonwatch.adapters.charts.theme import INK
+from wagonwatch.adapters.terminal.alert_text import printable
+from wagonwatch.core.times import DAY, to_iso
+from wagonwatch.offline.backtest.run import Backtest, Line
+
+_NAMES = {"model": "Model", "rule": "Simple rule", "interval": "Fixed interval", "none": "No visits"}
+_HEADER = (
+    "Policy", "At", "Alerts", "Visits", "Caught", "Missed", "Recall", "Lead", "Repaired", "False",
+    "Precision", "Strict", "Cost",
+)  # fmt: skip
+
+
+def describe(result: Backtest) -> str:
+    rows = [_HEADER, *(_cells(result, line) for line in _shown(result))]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
+    after = [_legend(result), _verdict(result), *(f"Warning: {text}" for text in result.warnings)]
+    return "\n\n".join(
+        [_period(result), "\n".join(table), *(textwrap.fill(printable(text), 100) for text in after)]
+    )
+
+
+def page(result: Backtest) -> str:
+    own = next(line for line in result.lines if line.own)
+    counts, cells = own.counts, dict(zip(_HEADER, _cells(result, own), strict=True))
+    tiles = [
+        ("Failures caught", cells["Recall"], f"{counts.caught:,} of {counts.caught + counts.missed:,}"),
+        ("Lead time", cells["Lead"], "median, from alert to failure"),
+        ("Alerts", cells["Alerts"], "for 1,000 wagons a week"),
+        ("Precision", cells["Precision"], f"{cells['Strict']} if repairs count as false alarms"),
+    ]
+    caught = _plot(result, lambda line: line.counts.recall or 0, "failures caught")
+    cost = _plot(result, lambda line: _relative_cost(result, line), "cost, against no visits")
+    cost["layout"]["yaxis"]["range"] = [
+        0,
+        min(2, 1.1 * max(_relative_cost(result, line) for line in result.lines)),
+    ]
+    blocks: tuple[Block, ...] = (
+        *(charts.Note("Read with care", text, "warning") for text in result.warnings),
+        charts.Tiles(tiles),
+        charts.Chart(
+            "What the visits catch", caught, "Higher is better. Each point is a threshold or an interval."
+        ),
+        charts.Chart("What they cost", cost, "Lower is better. Under 100%, the policy pays."),
+        charts.Table(
+            "Every policy", _HEADER, [_cells(result, line) for line in _shown(result)], _legend(result)
+        ),
+    )
+    name = result.model.fleet.conventions.name
+    section = charts.PageSection(f"Alerts from a risk of {cells['At']}", blocks, _verdict(result))
+    return charts.page(f"Backtest: {name}" if name else "Backtest", section, subtitle=_period(result))
+
+
+def _plot(result: Backtest, measure: Callable[[Line], float], title: str) -> charts.Figure:
+    series = []
+    for policy, name in _NAMES.items():
+        if lines := [line for line in result.lines if line.policy == policy and line.counts.visits]:
+            load = [result.weekly(line.counts.visits) for line in lines]
+            texts = [f"{name}, {_setting(line)}: {_percent(measure(line))}" for line in lines]
+            series.append(charts.Series(name, load, [measure(line) for line in lines], "both", texts))
+    own = next(line for line in result.lines if line.own)
+    series.append(
+        charts.Series("Model's threshold", [result.weekly(own.counts.visits)], [measure(own)], "dots")
+    )
+    chart = charts.lines(
+        series,
+        x_title="visits for 1,000 wagons a week",
+        y_title=title,
+        percent_y=True,
+        log_x=True,
+        height=380,
+    )
+    chart["data"][-1]["marker"] = {"symbol": "circle-open", "size": 16, "color": INK, "line": {"width": 2}}
+    ticks = [digit * 10.0**power for power in range(-3, 6) for digit in (1, 3)]
+    chart["layout"]["xaxis"] |= {"tickvals": ticks, "ticktext": [f"{tick:,g}" for tick in ticks]}
+    return chart
+
+
+def _relative_cost(result: Backtest, line: Line) -> float:
+    return result.costs.of(line.counts) / (result.costs.miss * max(result.facts.failures.height, 1))
+
+
+def _shown(result: Backtest) -> list[Line]:
+    """A rule has few steps, so several thresholds may come to the same, or to nothing."""
+    lines = result.lines
+    return [
+        line
+        for line, before in zip(lines, [None, *lines], strict=False)
+        if line.policy != "rule"
+        or line.own
+        or (line.counts.visits and not (before and before.policy == "rule" and before.counts == line.counts))
+    ]
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def _setting(line: Line) -> str:
+    if line.setting is None:
+        return ""
+    return f"{line.setting:,g} d" if line.policy == "interval" else f"{100 * line.setting:.3g}%"
+
+
+def _cells(result: Backtest, line: Line) -> tuple[str, ...]:
+    counts = line.counts
+    return (
+        _NAMES[line.policy] + " *" * line.own,
+        _setting(line),
+        f"{result.weekly(counts.alerts):,.1f}" if line.policy in ("model", "rule") else "-",
+        f"{result.weekly(counts.visits):,.1f}",
+        f"{counts.caught:,}",
+        f"{counts.missed:,}",
+        _percent(counts.recall),
+        f"{counts.lead_days[1]:.0f} d" if counts.lead_days else "-",
+        f"{counts.repaired:,}",
+        f"{counts.false_alarms:,}",
+        _percent(counts.precision),
+        _percent(counts.strict_precision),
+        f"{result.costs.of(counts):,.0f}",
+    )
+
+
+def _period(result: Backtest) -> str:
+    facts = result.facts
+    return (
+        f"{to_iso(facts.start)[:10]} to {to_iso(facts.end)[:10]}: {facts.failures.height:,} failures on "
+        f"{facts.spells['wagon'].n_unique():,} wagons in service. Model {result.model.model_id}."
+    )
+
+
+def _legend(result: Backtest) -> str:
+    costs, rule = result.costs, result.model.card.rule
+    sentences = [
+        "* The model's own threshold, and the interval that takes as many visits.",
+        "Alerts and visits are for 1,000 wagons a week. An alert asks for a visit, and for another",
+        f"every {result.facts.horizon / DAY:g} days that it stays open.",
+        "Lead is the median time from alert to failure.",
+        "Precision and cost leave out the visits that a repair followed; Strict counts them as false.",
+        f"A visit costs {costs.visit:,.10g} and a missed failure {costs.miss:,.10g}"
+        + (", assumed from the threshold: give --visit-cost and --miss-cost." if costs.assumed else "."),
+        f"The rule goes by {rule.feature}." if rule else "The model has no simple rule stored.",
+    ]
+    return " ".join(sentences)
+
+
+def _verdict(result: Backtest) -> str:
+    def cost(line: Line) -> float:
+        return result.costs.of(line.counts)
+
+    def name(line: Line) -> str:
+        setting = f" at {_setting(line)}" if line.setting else ""
+        return f"{_NAMES[line.policy].lower()}{setting}: {cost(line):,.0f}"
+
+    own = next(line for line in result.lines if line.own)
+    best = min((line for line in result.lines if line.policy == "model"), key=cost)
+    rival = min((line for line in reversed(result.lines) if line.policy != "model"), key=cost)
+    outcome = "less than" if cost(own) < cost(rival) else "no less than"
+    text = (
+        f"At its own threshold the model costs {cost(own):,.0f}, {outcome} the cheapest other policy "
+        f"({name(rival)}). Were the visits that a repair followed charged too, it would cost "
+        f"{result.costs.of(own.counts, strict=True):,.0f}."
+    )
+    return text + (
+        f" With hindsight, another threshold costs less ({name(best)})." if cost(best) < cost(own) else ""
+    )

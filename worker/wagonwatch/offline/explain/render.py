@@ -1,0 +1,154 @@
+"""One wagon's explanation, for a terminal and as a page."""
+
+import numpy as np
+
+from wagonwatch.adapters import charts
+from wagonwatch.adapters.charts import Block, Chart, Mark, Note, PageSection, Table, Tiles
+from wagonwatch.adapters.charts.text import align
+from wagonwatch.adapters.charts.theme import percent, signed
+from wagonwatch.adapters.terminal.alert_text import printable
+from wagonwatch.core.alerts.wording import Wording
+from wagonwatch.core.events.batch import category_key
+from wagonwatch.core.features.feature import Language
+from wagonwatch.offline.explain.explanation import Explanation, Json
+from wagonwatch.offline.insight.dependence import ice, value_grid
+
+_HEADER = ("Feature", "This wagon", "Fleet's usual", "Points")
+_CURVES, _POOR_FIT = 3, 0.5
+
+
+class Showing:
+    def __init__(self, explanation: Explanation, language: Language | None = None) -> None:
+        self.explanation, self.model = explanation, explanation.model
+        self.wording, self.found = Wording(self.model, language), explanation.to_dict(0, language)
+
+    def text(self, top: int) -> str:
+        found, cells = self.found, self._cells()
+        if top and (rest := found["reasons"][top:]):
+            cells[top : len(found["reasons"])] = [
+                [f"{len(rest)} more", "", "", _points(sum(r["points"] for r in rest))]
+            ]
+        start, end = (
+            ["Base risk", "", "", percent(found["base_risk"])],
+            ["Risk", "", "", percent(found["risk"])],
+        )
+        lines = align([_HEADER, start, *cells, end])
+        headline = (
+            f"Wagon {found['wagon_id']} at {found['as_of']}: {percent(found['risk'])} risk of failure within "
+            f"{found['horizon_days']:g} days (fleet {percent(found['fleet_risk'])})."
+        )
+        notes = [f"Note: {note}." for note in found["notes"]]
+        return "\n".join(map(printable, [headline, *self._what_if(), "", *lines, "", self._method(), *notes]))
+
+    def page(self, top: int) -> str:
+        found, raise_at = self.found, self.model.card.thresholds.raise_at
+        reasons = found["reasons"] + [{"text": text, "points": points} for text, points in self._leftover()]
+        risks, top = (found["base_risk"], found["fleet_risk"]), top or len(reasons)
+        tiles = [
+            ("Risk", percent(found["risk"]), f"of failure within {found['horizon_days']:g} days"),
+            ("Fleet", percent(found["fleet_risk"]), "the mean risk in training"),
+            ("Alert threshold", percent(raise_at), "reached" if found["risk"] >= raise_at else "not reached"),
+        ]
+        blocks: list[Block] = [
+            Tiles(tiles),
+            *(Note("What if", text) for text in self._what_if()),
+            *(Note(note, tone="warning") for note in found["notes"]),
+            Chart(
+                "Force plot",
+                charts.force(reasons, *risks, top=top),
+                "Reasons on the left push the risk up, and those on the right push it down, in points.",
+                6,
+            ),
+            Chart(
+                "Waterfall",
+                charts.waterfall(reasons, *risks, threshold=raise_at, top=top),
+                f"From the top down, each reason adds or takes away points of risk. {self._method()}",
+                6,
+            ),
+            *self._curves(),
+            PageSection("Every feature", [Table("Reasons", _HEADER, self._cells())]),
+        ]
+        subtitle = f"As known at {found['as_of']} · model {found['model_id']}"
+        return charts.page(
+            f"Wagon {found['wagon_id']}", PageSection("Why this risk", blocks), subtitle=subtitle
+        )
+
+    def _column(self, name: str) -> int:
+        return self.explanation.feature_names.index(name)
+
+    def _cells(self) -> list[list[str]]:
+        def cells(reason: Json, j: int) -> list[str]:
+            values = (self.wording.value(j, reason[key]) for key in ("value", "usual"))
+            return [self.wording.labels[j], *values, _points(reason["points"])]
+
+        rows = [cells(reason, self._column(reason["feature"])) for reason in self.found["reasons"]]
+        return rows + [[text, "", "", _points(points)] for text, points in self._leftover()]
+
+    def _leftover(self) -> list[tuple[str, float]]:
+        found = self.found
+        return (
+            [("missed by the linear fit", 100 * (found["risk"] - found["local_risk"]))]
+            if "fit" in found
+            else []
+        )
+
+    def _what_if(self) -> list[str]:
+        found = self.found
+        if "changes" not in found:
+            return []
+        given = ", ".join(
+            f"{n} = {self.wording.value(self._column(n), v)}" for n, v in found["changes"].items()
+        )
+        return [
+            f"With {given}, the model's estimate goes from {percent(found['actual_risk'])} to "
+            f"{percent(found['risk'])}. Every other feature is left as it was."
+        ]
+
+    def _method(self) -> str:
+        found = self.found
+        if "fit" in found:
+            doubt = " That is a poor fit: prefer the default method." if found["fit"] < _POOR_FIT else ""
+            return (
+                f"LIME: a linear model near this wagon fits with R² {found['fit']:.2f}, and gives it "
+                f"{percent(found['local_risk'])}.{doubt}"
+            )
+        if found["method"] == "kernel":
+            count = len(self.explanation.background)
+            return f"Kernel SHAP: estimated against {count} snapshots from training, from their mean risk."
+        return "TreeSHAP: exact." if self.model.card.kind == "lightgbm" else "The EBM's own terms: exact."
+
+    def _curves(self) -> list[Chart]:
+        row, curves = self.explanation.rows.values[0], []
+        for reason in [reason for reason in self.found["reasons"] if reason["points"]][:_CURVES]:
+            j = self._column(reason["feature"])
+            feature, known = self.wording.features[j], self.model.card.inputs[reason["feature"]].categories
+            if feature.is_category:
+                shown: list[float] | list[str] = list(
+                    dict.fromkeys([*known[:8], reason["value"] or "missing"])
+                )
+                grid = np.array([category_key(text) if text in known else row[j] for text in map(str, shown)])
+                current = reason["value"] or "missing"
+            else:
+                grid = np.union1d(
+                    value_grid(self.explanation.background[:, j], 40), value_grid(row[j : j + 1])
+                )
+                shown, current = grid.tolist(), reason["value"]
+            chart = charts.ice(
+                shown,
+                ice(self.model.risk, row, j, grid),
+                current=None if current is None else (current, self.found["risk"]),
+                missing=self.found["risk"] if current is None else None,
+                x_title=feature.unit or "",
+                thresholds=[Mark(self.model.card.thresholds.raise_at, "alert")],
+                height=260,
+            )
+            curves.append(
+                Chart(
+                    f"By {self.wording.labels[j]}", chart, "This wagon's risk if only this value changed.", 2
+                )
+            )
+        return curves
+
+
+def _points(points: float) -> str:
+    return signed(points, 2) if round(points, 2) else "0.00"

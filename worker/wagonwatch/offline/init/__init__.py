@@ -1,0 +1,1 @@
+"""Drafting `fleet.toml` from a fleet's files."""

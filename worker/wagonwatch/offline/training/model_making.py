@@ -1,0 +1,37 @@
+"""What `train` and `model import` share: a data folder in, a model folder and a summary out."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from wagonwatch.adapters.files import read_fleet
+from wagonwatch.adapters.files.data_folder import open_history
+from wagonwatch.adapters.files.timeline import to_timeline
+from wagonwatch.adapters.files.unmatched import unmatched_label
+from wagonwatch.adapters.model_folder import CARD, ModelFiles, check_destination, model_id, write_model
+from wagonwatch.core.config.fleet import FleetConfig
+from wagonwatch.core.errors import UserError
+from wagonwatch.core.features.snapshots import Timeline
+from wagonwatch.core.model.card import ModelCard
+from wagonwatch.core.times import parse_time
+from wagonwatch.offline.training.summary import summarise
+
+# Of the fleet, its text, its history and the time after which nothing is known.
+Maker = Callable[[FleetConfig, str, Timeline, int | None], ModelFiles]
+
+
+def make_model(data: Path, out: Path, typed_until: str | None, make: Maker) -> str:
+    check_destination(out)
+    fleet, fleet_text = read_fleet(data)
+    until = None if typed_until is None else parse_time(typed_until, fleet.conventions.zone)
+    files = make(fleet, fleet_text, _timeline(data, fleet), until)
+    write_model(files, out)
+    return (
+        f"{summarise(ModelCard.model_validate_json(files[CARD]))}\n\nWrote model {model_id(files)} to {out}."
+    )
+
+
+def _timeline(data: Path, fleet: FleetConfig) -> Timeline:
+    history = open_history(data, fleet, strict=True)
+    if cause := unmatched_label(fleet, history):
+        raise UserError(f"There are no failures to learn from. {cause}")
+    return to_timeline(history, fleet)

@@ -1,0 +1,1 @@
+"""From a partition's Kafka records to one ordered sequence of events."""

@@ -1,0 +1,1 @@
+"""Serving one partition: restore it, process its input, commit, and deliver."""

@@ -1,0 +1,101 @@
+"""Whether what the dashboard shows can be trusted."""
+
+import asyncio
+from datetime import UTC, datetime
+from typing import Literal
+
+from fastapi import APIRouter
+from pydantic import AwareDatetime, BaseModel, Field
+
+from wagonwatch.adapters.redis.queries.overview import Feed, Overview, read_overview
+from wagonwatch.core.times import NEVER, to_datetime
+from wagonwatch.web.connections import NO_STATE, PATIENCE, REDIS_ERRORS, Connections, ConnectionsDep
+from wagonwatch.web.errors import UnavailableError
+
+router = APIRouter(tags=["health"])
+
+# A few seconds' work for one worker.
+_BEHIND = 50_000
+
+
+class Trouble(BaseModel):
+    kind: Literal["redis", "kafka", "no_state", "workers", "rebuilding", "lag", "feed"]
+    stale: bool = Field(description="Whether it keeps scores and alerts from being up to date.")
+    text: str
+
+
+class Health(BaseModel):
+    """A figure is null while its source is out of reach."""
+
+    checked_at: AwareDatetime
+    stale: bool = False
+    troubles: list[Trouble] = []
+    model_id: str | None = None
+    clock: Literal["wall", "events"] | None = None
+    last_tick: AwareDatetime | None = Field(None, description="When the whole fleet was last rescored as of.")
+    last_heard: AwareDatetime | None = Field(None, description="From the partition that is longest silent.")
+    workers: int | None = None
+    lag: int | None = Field(None, description="Messages in Kafka that are not yet applied.")
+    dead_letters: int | None = None
+    wagons: int | None = None
+    open_alerts: int | None = None
+    feeds: list[Feed] = []
+
+    def note(self, kind: str, text: str, stale: bool = True) -> None:
+        self.troubles.append(Trouble.model_validate({"kind": kind, "text": text, "stale": stale}))
+        self.stale |= stale
+
+
+@router.get("/health")
+async def read_health(link: ConnectionsDep) -> Health:
+    """Lag, workers, dead letters and silent feeds. It answers 200 whatever is down."""
+    health = Health(checked_at=datetime.now(UTC))
+    if overview := await _overview(link, health):
+        _describe(overview, health)
+    if backlog := link.backlog:
+        health.dead_letters = backlog.dead_letters
+        health.lag = sum(backlog.lag.values()) if backlog.lag and overview else None
+    else:
+        health.note("kafka", link.troubles["Kafka"] or "Kafka is out of reach.")
+    if health.lag and health.lag > _BEHIND:
+        health.note("lag", f"The workers are {health.lag:,} messages behind.")
+    return health
+
+
+async def _overview(link: Connections, health: Health) -> Overview | None:
+    try:
+        async with link.quick_turns, asyncio.timeout(PATIENCE):
+            return await read_overview(link.registry.client, link.keys, await link.deployment())
+    except UnavailableError as error:
+        health.note("redis", str(error))
+    except (TimeoutError, *REDIS_ERRORS):
+        health.note("redis", "Redis did not answer.")
+    return None
+
+
+def _describe(overview: Overview, health: Health) -> None:
+    health.workers, views = len(overview.workers), overview.partitions
+    if not overview.deployment:
+        health.note("no_state", NO_STATE)
+        return
+    health.model_id, health.clock = overview.deployment.model_id, overview.deployment.clock
+    health.last_tick = None if overview.tick == NEVER else to_datetime(overview.tick)
+    health.last_heard = min((to_datetime(view.pulse.at) for view in views if view.pulse), default=None)
+    health.wagons = sum(view.wagons for view in views)
+    health.open_alerts = sum(view.open_alerts for view in views)
+    health.feeds = overview.feeds
+    unserved = sum(not view.owner for view in views)
+    if any(view.rebuilding for view in views):
+        health.note("rebuilding", "A backfill is rebuilding the state, so wagons and alerts may be missing.")
+    elif unserved and not overview.workers:
+        health.note("workers", "No worker is running, so scores and alerts stand still.")
+    elif unserved:
+        health.note("workers", f"No worker serves {unserved} of the {len(views)} partitions.")
+    elif any(view.progress and view.progress.quiet_until for view in views):
+        health.note(
+            "rebuilding", "The workers are catching up after a backfill. Alerts stand still until then."
+        )
+    for feed in health.feeds:
+        if feed.outage:
+            text = f"The feed {feed.name} is silent on {feed.silent:,} of {feed.wagons:,} wagons."
+            health.note("feed", text, stale=False)

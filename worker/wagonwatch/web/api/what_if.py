@@ -1,0 +1,125 @@
+"""What the model would make of a wagon after some work, or with other values."""
+
+import math
+
+import numpy as np
+from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict, Field
+
+from wagonwatch.core.alerts.recommendations import WorkOrderSimulation
+from wagonwatch.core.config.fleet import suggest
+from wagonwatch.core.errors import UserError
+from wagonwatch.core.events.batch import Floats, category_key
+from wagonwatch.core.model.risk_model import RiskModel
+from wagonwatch.web.api.wagons import Explanation
+from wagonwatch.web.connections import LiveFleetDep
+from wagonwatch.web.errors import problems
+from wagonwatch.web.services.inspection import Inspection, inspect
+from wagonwatch_schemas.alerts import Value
+from wagonwatch_schemas.fields import Id, Number, Text
+
+router = APIRouter(tags=["wagons"])
+
+_GRID_POINTS = 120
+_GRID_CATEGORIES = 20
+
+
+class Supposition(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    wagon_id: Id
+    work_orders: list[str] = Field([], max_length=32, description="Done now, before `values` are set.")
+    values: dict[str, Number | Text | None] = Field({}, description="By feature. Null stands for missing.")
+    curve: str | None = Field(None, description="A feature to vary over its training range (ICE).")
+
+
+class Curve(BaseModel):
+    feature: str
+    label: str
+    unit: str | None
+    value: Value
+    grid: list[float] | list[str]
+    risks: list[float]
+
+
+class WhatIf(Explanation):
+    """The model's estimate, which is not a proven effect."""
+
+    risk_before: float
+    clears: bool = Field(description="Whether `risk` is under the clearing threshold.")
+    cost: float
+    cautions: list[str]
+    curve: Curve | None
+
+
+@router.post("/what-if", responses=problems(400, 404, 413))
+async def what_if(live: LiveFleetDep, given: Supposition) -> WhatIf:
+    """Score a changed copy of the wagon. Nothing is stored, so viewers may ask too."""
+    return await inspect(live, given.wagon_id, lambda wagon: _suppose(wagon, given))
+
+
+def _suppose(wagon: Inspection, given: Supposition) -> WhatIf:
+    model, wording = wagon.runtime.model, wagon.runtime.writer.wording
+    orders, inputs, cautions = list(dict.fromkeys(given.work_orders)), wagon.effective.copy(), []
+    for name in orders:
+        _place(name, list(model.fleet.work_orders), "work order")
+    if orders:
+        inputs = WorkOrderSimulation(wagon.runtime.scoring, [orders]).inputs(
+            wagon.states.records, 0, wagon.as_of
+        )[0]
+    for name, value in given.values.items():
+        j = _place(name, model.fleet.feature_names, "feature")
+        inputs[j] = _coded(model, name, value)
+        if inputs[j] < model.coding.low[j] or inputs[j] > model.coding.high[j]:
+            cautions.append(wording.phrases["out_of_range"].format(wording.value(j, inputs[j])))
+    after = wagon.explain(inputs)
+    return WhatIf(
+        **after,
+        risk_before=model.risk(wagon.effective[None])[0],
+        clears=after["risk"] < model.card.thresholds.clear_at,
+        cost=sum(model.fleet.work_orders[name].cost for name in orders),
+        cautions=cautions,
+        curve=None if given.curve is None else _curve(wagon, inputs, given.curve),
+    )
+
+
+def _place(name: str, names: list[str], what: str) -> int:
+    if name not in names:
+        raise UserError(f"{name!r} is not a {what} of this model. {suggest(name, names) if names else ''}")
+    return names.index(name)
+
+
+def _categories(model: RiskModel, name: str) -> list[str]:
+    return profile.categories if (profile := model.card.inputs.get(name)) else []
+
+
+def _coded(model: RiskModel, name: str, value: Value) -> float:
+    if value is None:
+        return math.nan
+    if model.fleet.features[name].is_category:
+        word = value if isinstance(value, str) else f"{value:.15g}"
+        _place(word, _categories(model, name), f"known value of {name}, a category")
+        return category_key(word)
+    if isinstance(value, str):
+        raise UserError(f"values.{name}: it must be a number, or null.")
+    return value
+
+
+def _curve(wagon: Inspection, inputs: Floats, name: str) -> Curve:
+    model, wording = wagon.runtime.model, wagon.runtime.writer.wording
+    j = _place(name, model.fleet.feature_names, "feature")
+    value, feature = wording.values(inputs.tolist(), wagon.states.categories)[j], model.fleet.features[name]
+    grid: list[float] | list[str]
+    if feature.is_category:
+        own = [value] if isinstance(value, str) else []
+        grid = sorted({*_categories(model, name)[:_GRID_CATEGORIES], *own})
+        keys = [category_key(word) for word in grid]
+    else:
+        points = np.append(np.linspace(model.coding.low[j], model.coding.high[j], _GRID_POINTS), inputs[j])
+        grid = keys = np.unique(points[np.isfinite(points)]).tolist()
+    rows = np.tile(inputs, (len(keys), 1))
+    rows[:, j] = keys
+    risks = model.risk(rows).tolist()
+    return Curve(
+        feature=name, label=wording.labels[j], unit=feature.unit, value=value, grid=grid, risks=risks
+    )

@@ -1,0 +1,227 @@
+"""The server's connections to Redis and Kafka, which may come and go, and the live model."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends, Request
+from redis.exceptions import RedisClusterException, RedisError
+
+from wagonwatch.adapters.kafka.client import Broker, open_broker
+from wagonwatch.adapters.model_folder import BACKGROUND, ModelFiles, open_background, open_model
+from wagonwatch.adapters.redis.client import connect
+from wagonwatch.adapters.redis.keys import Keys
+from wagonwatch.adapters.redis.queries.fleet_view import FleetView
+from wagonwatch.adapters.redis.queries.open_alerts import OpenAlerts
+from wagonwatch.adapters.redis.queries.overview import input_places, lag_by_topic, read_overview
+from wagonwatch.adapters.redis.registry import Deployment, Registry
+from wagonwatch.adapters.settings import Settings
+from wagonwatch.core.engine import ModelRuntime
+from wagonwatch.core.errors import UserError
+from wagonwatch.core.events.batch import Floats
+from wagonwatch.core.features.feature import Language
+from wagonwatch.core.warm_up import warm_up
+from wagonwatch.web.errors import UnavailableError
+
+T = TypeVar("T")
+
+log = logging.getLogger("wagonwatch.web")
+
+PATIENCE = 5
+NO_STATE = "No worker has run yet. Start one with `wagonwatch run --model MODEL`."
+REDIS_ERRORS = (RedisError, RedisClusterException)
+
+_LOOK_EVERY = 1
+
+
+@dataclass(frozen=True)
+class KafkaLag:
+    lag: dict[str, int] | None
+    dead_letters: int
+
+
+@dataclass(frozen=True)
+class LiveFleet:
+    """The fleet as one request sees it."""
+
+    link: "Connections"
+    fleet: FleetView
+    runtime: ModelRuntime
+    # A sample of the training rows, if the model has one.
+    background: Floats | None
+
+    @property
+    def attributes(self) -> list[str]:
+        return [need.name for need in self.fleet.deployment.layout.attributes if need.form == "category"]
+
+    async def open_alerts(self) -> OpenAlerts:
+        shape = self.fleet.deployment.partitions, self.attributes
+        if self.link.alerts.shape != shape:
+            self.link.alerts = OpenAlerts(*shape)
+        await (alerts := self.link.alerts).refresh(self.fleet)
+        return alerts
+
+
+class Connections:
+    """All that it holds is a copy of something in Redis or Kafka."""
+
+    def __init__(self, settings: Settings, language: Language | None = None) -> None:
+        self.settings, self.language, self.keys = settings, language, Keys(settings.prefix)
+        self.troubles: dict[str, str | None] = {name: f"Connecting to {name}." for name in ("Redis", "Kafka")}
+        self.backlog: KafkaLag | None = None
+        self.alerts = OpenAlerts(0, [])
+        self.closing = False
+        # Taking turns keeps Redis connections few. Health and events have a queue of their own.
+        self.turns, self.quick_turns = asyncio.Semaphore(12), asyncio.Semaphore(4)
+        self._registry: Registry | None = None
+        self._broker: Broker | None = None
+        self._live: LiveFleet | None = None
+        self._loading = asyncio.Lock()
+        self._tried = {name: asyncio.Event() for name in self.troubles}
+        # One thread, since a desk's parts reuse their buffers.
+        self._scorer = ThreadPoolExecutor(1, "scoring")
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        jobs = (self._keep("Redis", self._hold_redis), self._keep("Kafka", self._hold_kafka), self._preload())
+        tasks = [asyncio.create_task(job) for job in jobs]
+        try:
+            # So that the first request finds both connections made, or the reason why not.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(PATIENCE):
+                    for tried in self._tried.values():
+                        await tried.wait()
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=PATIENCE)
+            self._scorer.shutdown(wait=False, cancel_futures=True)
+
+    @property
+    def registry(self) -> Registry:
+        if not self._registry:
+            raise UnavailableError(self.troubles["Redis"] or "Redis is out of reach.")
+        return self._registry
+
+    @property
+    def broker(self) -> Broker:
+        if not self._broker:
+            raise UnavailableError(self.troubles["Kafka"] or "Kafka is out of reach.")
+        return self._broker
+
+    async def deployment(self) -> Deployment | None:
+        try:
+            async with asyncio.timeout(PATIENCE):
+                return await self.registry.read()
+        except TimeoutError:
+            raise UnavailableError(f"Redis did not answer within {PATIENCE} s.") from None
+        except UserError as error:
+            raise UnavailableError(str(error)) from None
+
+    async def live(self) -> LiveFleet:
+        if not (deployment := await self.deployment()):
+            raise UnavailableError(NO_STATE)
+        async with self._loading:
+            old, registry = self._live, self.registry
+            if old and old.fleet.deployment is deployment and old.fleet.client is registry.client:
+                return old
+            if old and _basis(old.fleet.deployment) == _basis(deployment):
+                loaded = old.runtime, old.background
+            else:
+                files = await registry.model_files(deployment.model_id)
+                loaded = await self.score(self._open, files, deployment)
+            self._live = LiveFleet(self, FleetView(registry.client, self.keys, deployment), *loaded)
+            return self._live
+
+    async def score(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Use the model, off the event loop."""
+        return await asyncio.get_running_loop().run_in_executor(self._scorer, work, *arguments)
+
+    def _open(self, files: ModelFiles, deployment: Deployment) -> tuple[ModelRuntime, Floats | None]:
+        try:
+            model = open_model(files, f"Redis ({deployment.model_id})")
+        except UserError as error:
+            raise UnavailableError(str(error)) from None
+        runtime = ModelRuntime(model, deployment.layout, deployment.memos, language=self.language)
+        self._scorer.submit(warm_up, runtime)
+        return runtime, open_background(files, model) if BACKGROUND in files else None
+
+    async def _keep(self, name: str, hold: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            try:
+                await hold()
+            except Exception as error:  # Whatever the cause, it is shown and the server stays up.
+                slow = isinstance(error, TimeoutError)
+                trouble = f"{name} did not answer within {PATIENCE} s." if slow else str(error)
+                if trouble != self.troubles[name]:
+                    log.warning(trouble, exc_info=not (slow or isinstance(error, UserError)))
+                self.troubles[name] = trouble
+            self._tried[name].set()
+            await asyncio.sleep(_LOOK_EVERY)
+
+    async def _hold_redis(self) -> None:
+        async with asyncio.timeout(2 * PATIENCE) as limit, connect(self.settings) as client:
+            try:
+                self._registry, self.troubles["Redis"] = Registry(client, self.keys), None
+                self._tried["Redis"].set()
+                while True:
+                    limit.reschedule(asyncio.get_running_loop().time() + _LOOK_EVERY + PATIENCE)
+                    await asyncio.sleep(_LOOK_EVERY)
+                    await client.exists(self.keys.deployment)
+            finally:
+                self._registry = None
+
+    async def _hold_kafka(self) -> None:
+        async with open_broker(self.settings) as broker:
+            try:
+                while True:
+                    self.backlog = await self._measure(broker)
+                    self._broker, self.troubles["Kafka"] = broker, None
+                    self._tried["Kafka"].set()
+                    await asyncio.sleep(_LOOK_EVERY)
+            finally:
+                self._broker = self.backlog = None
+
+    async def _measure(self, broker: Broker) -> KafkaLag:
+        overview = None
+        with suppress(UnavailableError, *REDIS_ERRORS):
+            overview = await read_overview(self.registry.client, self.keys, await self.deployment())
+        if overview and len(overview.partitions) > broker.partitions:
+            raise UserError("The topics have a new number of partitions.")
+        inputs = input_places(broker)
+        places = inputs + [(broker.names.dead_letters, number) for number in range(broker.partitions)]
+        async with asyncio.timeout(PATIENCE):
+            starts, ends, cut = await broker.starts(places), await broker.ends(places), len(inputs)
+        lag = lag_by_topic(broker, overview, starts[:cut], ends[:cut]) if overview else None
+        return KafkaLag(lag, sum(ends[cut:]) - sum(starts[cut:]))
+
+    async def _preload(self) -> None:
+        """So that nobody's request waits for a new model."""
+        while True:
+            await self._tried["Redis"].wait()
+            with suppress(UnavailableError, *REDIS_ERRORS):
+                await (await self.live()).open_alerts()
+            await asyncio.sleep(2 * _LOOK_EVERY)
+
+
+def _basis(deployment: Deployment) -> tuple[object, ...]:
+    return deployment.model_id, deployment.layout, deployment.memos
+
+
+async def _link(request: Request) -> Connections:
+    return request.app.state.link  # type: ignore[no-any-return]
+
+
+async def _live(request: Request) -> AsyncIterator[LiveFleet]:
+    link = await _link(request)
+    async with link.turns:
+        yield await link.live()
+
+
+ConnectionsDep = Annotated[Connections, Depends(_link)]
+LiveFleetDep = Annotated[LiveFleet, Depends(_live, scope="function")]

@@ -1,0 +1,114 @@
+"""One wagon, scored on a copy of its record by the code that the worker runs."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+from fastapi import HTTPException
+from stdnum import luhn
+
+from wagonwatch.core.alerts.message import ScoredWagon
+from wagonwatch.core.alerts.reasons import Json, points_per_log_odds, work_done
+from wagonwatch.core.alerts.state import AlertState
+from wagonwatch.core.engine import ModelRuntime
+from wagonwatch.core.errors import UserError
+from wagonwatch.core.events.batch import Floats
+from wagonwatch.core.features.kernel import TICK
+from wagonwatch.core.features.reader import make_steps
+from wagonwatch.core.model.card import sigmoid
+from wagonwatch.core.state import record as rec
+from wagonwatch.core.state.wagon_states import WagonStates
+from wagonwatch.core.times import DAY, NEVER, to_iso
+from wagonwatch.web.connections import LiveFleet
+from wagonwatch.web.errors import UnavailableError
+from wagonwatch.web.services.selection import search_key
+
+T = TypeVar("T")
+
+
+def spellings(live: LiveFleet, typed: str) -> list[str]:
+    """The ids that someone who typed this may mean, likeliest first."""
+    fleet = live.runtime.model.fleet
+    key = search_key(fleet, typed.strip())
+    if fleet.conventions.id_format != "evn":
+        return list(dict.fromkeys([key, key.upper(), key.lower()]))
+    return [key + luhn.calc_check_digit(key) if len(key) == 11 and key.isascii() and key.isdigit() else key]
+
+
+class Inspection:
+    def __init__(self, runtime: ModelRuntime, states: WagonStates, alert_state: AlertState | None) -> None:
+        self.runtime, self.states, self.alert_state, self.wagon_id = (
+            runtime,
+            states,
+            alert_state,
+            states.wagon_ids[0],
+        )
+        self.scored = runtime.scoring.score(
+            states.records, make_steps([0], TICK, NEVER), runtime.scoring.no_events
+        )
+        if not len(self.scored.log_odds):
+            retired = rec.read_rows(states[0], rec.CELLS, rec.CELL)["value"][rec.RETIRED] == 1
+            raise HTTPException(
+                404, f"Wagon {self.wagon_id} {'is retired' if retired else 'has no score yet'}."
+            )
+        self.as_of = int(self.scored.inputs.scores["as_of"][0])
+        self.effective: Floats = self.scored.inputs.effective[0]
+
+    def assess(self) -> Json:
+        """What an alert would say, were it raised now."""
+        wagon = ScoredWagon(self.wagon_id, self.scored, 0, self.states.records, 0)
+        return {
+            "as_of": to_iso(self.as_of),
+            **self.runtime.writer.assess(wagon, None, self.states.categories),
+        }
+
+    def explain(self, inputs: Floats) -> Json:
+        model, writer = self.runtime.model, self.runtime.writer
+        log_odds = model.log_odds(inputs[None])
+        reasons = writer.reasons.why(
+            writer.wording.values(inputs.tolist(), self.states.categories),
+            model.explain(inputs[None], log_odds)[0],
+            points_per_log_odds(model.base_log_odds, float(log_odds[0])),
+            self.states[0],
+        )
+        return {
+            "risk": sigmoid(float(log_odds[0])),
+            "base_log_odds": model.base_log_odds,
+            "base_risk": sigmoid(model.base_log_odds),
+            "fleet_risk": model.card.fleet_risk,
+            "reasons": reasons,
+        }
+
+    def trail(self) -> list[Json]:
+        days, risks = daily_risks(self.states[0])
+        pairs = zip(days.tolist(), risks.tolist(), strict=True)
+        return [{"day": to_iso(day * DAY)[:10], "risk": risk} for day, risk in pairs]
+
+    def maintenance(self) -> list[Json]:
+        works = rec.read_rows(self.states[0], rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW)
+        return [work_done(work) for work in works[works["cancelled"] == 0][::-1]]
+
+
+def daily_risks(record: rec.Record) -> tuple[rec.Rows, Floats]:
+    """The days on which a wagon was scored, and each one's last risk."""
+    trail, top = rec.read_rows(record, rec.TRAIL, rec.DAILY_RISK), rec.read_head(record)
+    days, risks = np.append(trail["day"], top["risk_day"]), np.append(trail["risk"], top["risk"])
+    return days.astype(np.int64), risks.astype(float)
+
+
+async def inspect(live: LiveFleet, typed: str, read: Callable[[Inspection], T]) -> T:
+    for wagon_id in spellings(live, typed):
+        try:
+            states = await live.fleet.record(wagon_id)
+        except UserError as error:
+            raise UnavailableError(str(error)) from None
+        if states is not None:
+            break
+    else:
+        try:
+            cause = f"No event of wagon {live.fleet.wagon_id(typed)} has been seen."
+        except UserError as error:
+            cause = str(error)
+        raise HTTPException(404, cause)
+    alert_state = await live.fleet.alert_state(wagon_id)
+    return await live.link.score(lambda: read(Inspection(live.runtime, states, alert_state)))
