@@ -12,7 +12,8 @@ import polars as pl
 from wagonwatch.adapters.files.timeline import encode_history, to_timeline
 from wagonwatch.adapters.model_folder import open_model
 from wagonwatch.core.config.fleet import parse_fleet
-from wagonwatch.core.engine import Engine, ModelRuntime
+from wagonwatch.core.engine import Engine
+from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.times import to_micros
 from wagonwatch.local.simulator import Simulation, simulate
 from wagonwatch.offline.replay import replay

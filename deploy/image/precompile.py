@@ -8,8 +8,8 @@ import numpy as np
 from wagonwatch.adapters.model_folder import load_model
 from wagonwatch.adapters.redis.registry import Deployment
 from wagonwatch.cli import main
-from wagonwatch.core.engine import ModelRuntime
 from wagonwatch.core.model.ebm.model import Ebm, Term
+from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.warm_up import warm_up
 
 with tempfile.TemporaryDirectory() as folder:

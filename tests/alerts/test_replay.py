@@ -14,9 +14,10 @@ from hypothesis import strategies as st
 from tests.harness import wagonwatch
 from wagonwatch.adapters.files.timeline import encode_history, to_timeline
 from wagonwatch.core.config.fleet import Quality
-from wagonwatch.core.engine import Engine, ModelRuntime
+from wagonwatch.core.engine import Engine
 from wagonwatch.core.features.snapshots import take_snapshots
 from wagonwatch.core.model.feeds import feed_census, is_feed_outage
+from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.times import DAY, parse_time
 from wagonwatch.local.simulator import simulate
 from wagonwatch.offline.replay import replay

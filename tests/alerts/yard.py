@@ -8,9 +8,10 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from wagonwatch.core.config.fleet import parse_fleet
-from wagonwatch.core.engine import Engine, ModelRuntime
+from wagonwatch.core.engine import Engine
 from wagonwatch.core.model.card import FeedProfile, InputProfile, ModelCard, Thresholds
 from wagonwatch.core.model.risk_model import RiskModel
+from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.times import NEVER, to_micros
 from wagonwatch.stream.input.decode import Decoder
 from wagonwatch_schemas.alerts import Alert

@@ -8,7 +8,8 @@ from tests.deploy.tools import program
 from tests.harness import wagonwatch
 from wagonwatch.adapters.files.data_folder import open_history
 from wagonwatch.adapters.files.timeline import encode_history
-from wagonwatch.core.engine import Engine, ModelRuntime
+from wagonwatch.core.engine import Engine
+from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.times import FOREVER, parse_time
 from wagonwatch.local.simulator import write_simulation
 from wagonwatch.offline.backtest import scores

@@ -27,7 +27,7 @@ from wagonwatch.admin.rebuild import lease as hold
 from wagonwatch.admin.rebuild import run as rebuild  # noqa: F401
 from wagonwatch.admin.rebuild import writer as builder
 from wagonwatch.cli import main
-from wagonwatch.core.engine import ModelRuntime
+from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.warm_up import warm_up
 from wagonwatch.stream.group import Group
 from wagonwatch.stream.partition.outbox import OutboxRelay

@@ -13,7 +13,8 @@ from wagonwatch.adapters.redis.checkpoint import Checkpoint, Outbox
 from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.redis.packing import pack_quickly
 from wagonwatch.adapters.redis.transaction import Transaction
-from wagonwatch.core.engine import Engine, ModelRuntime
+from wagonwatch.core.engine import Engine
+from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.times import to_micros
 from wagonwatch.stream.input.decode import Decoder
 from wagonwatch.stream.input.delayed import DelayedEvents

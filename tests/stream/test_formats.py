@@ -19,7 +19,8 @@ from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.redis.partition_store import PartitionStore
 from wagonwatch.adapters.redis.registry import Registry
 from wagonwatch.adapters.settings import Settings
-from wagonwatch.core.engine import Engine, ModelRuntime
+from wagonwatch.core.engine import Engine
+from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.score_messages.build import latest_scores
 from wagonwatch.core.times import NEVER
 from wagonwatch.stream.input.decode import Decoder

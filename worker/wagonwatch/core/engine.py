@@ -4,24 +4,21 @@ Time is always an argument. Cutting the same steps into other batches gives the 
 """
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from wagonwatch.core.alerts.lifecycle import Lifecycle
-from wagonwatch.core.alerts.message import AlertWriter, Message, ScoredWagon
+from wagonwatch.core.alerts.message import Message, ScoredWagon
 from wagonwatch.core.alerts.state import AlertState
 from wagonwatch.core.events.batch import Events, Ints
 from wagonwatch.core.events.rows import MAINTENANCE, RENEWING_KINDS
-from wagonwatch.core.features.feature import Language
 from wagonwatch.core.features.kernel import TICK
 from wagonwatch.core.features.reader import make_steps
-from wagonwatch.core.model.risk_model import RiskModel, to_risk
-from wagonwatch.core.model.scoring import ScoredBatch, Scoring
-from wagonwatch.core.state import record_list
-from wagonwatch.core.state.layout import REMEMBERED, Layout
+from wagonwatch.core.model.risk_model import to_risk
+from wagonwatch.core.model.scoring import ScoredBatch
+from wagonwatch.core.rewind import Rewind
+from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.state.record import Rows, read_head
 from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import NEVER
@@ -31,26 +28,6 @@ from wagonwatch_schemas.events import KINDS
 
 class StaleActionError(Exception):
     """An operator's action names an alert that is not open."""
-
-
-class ModelRuntime:
-    """All that follows from a model and a layout. The engines of one process can share it."""
-
-    def __init__(
-        self,
-        model: RiskModel,
-        layout: Layout | None = None,
-        memos: Sequence[str] = (),
-        remembered: int = REMEMBERED,
-        language: Language | None = None,
-    ) -> None:
-        self.model = model
-        self.scoring = Scoring(model, layout, memos, remembered)
-        self.lifecycle = Lifecycle(model)
-        self.writer = AlertWriter(self.scoring, language)
-
-    def new_states(self) -> WagonStates:
-        return WagonStates(self.scoring.layout)
 
 
 @dataclass
@@ -82,13 +59,13 @@ class Engine:
         self.causes: list[int] = []
         self.shelved: dict[str, int] = {}
         # While history is read again, alerts stand still.
-        self.quiet = False
+        self.alerts_suspended = False
         # While lost work is done again, a wagon's alert stands still until it is back at its last message.
         self.replaying_lost_writes = False
         self._watched = np.zeros(0, bool)
         self.output = EngineOutput()
         for wagon_id, alert_state in (alert_states or {}).items():
-            self.file(wagon_id, alert_state)
+            self.set_state(wagon_id, alert_state)
         self.output.alert_states = {}
 
     def take(self) -> EngineOutput:
@@ -121,7 +98,7 @@ class Engine:
             if alert_state.is_open and len(scored.log_odds):
                 if transition := self.runtime.lifecycle.on_action(alert_state, action):
                     wagon = ScoredWagon(action.wagon_id, scored, 0, self.states.records, slot)
-                    self.post(
+                    self.emit(
                         self.runtime.writer.write(transition, alert_state, wagon, self.states.categories)
                     )
                 return
@@ -133,15 +110,15 @@ class Engine:
             del self.shelved[wagon_id]
         self.rescore(self.states.slots_for(wagon_ids), now)
 
-    def adopt(self, message: Message) -> None:
+    def restore_published(self, message: Message) -> None:
         self.output.adopted.append(message)
-        self.file(message.wagon_id, message.alert_state)
+        self.set_state(message.wagon_id, message.alert_state)
 
-    def post(self, message: Message) -> None:
+    def emit(self, message: Message) -> None:
         self.output.messages.append(message)
-        self.file(message.wagon_id, message.alert_state)
+        self.set_state(message.wagon_id, message.alert_state)
 
-    def file(self, wagon_id: str, alert_state: AlertState) -> None:
+    def set_state(self, wagon_id: str, alert_state: AlertState) -> None:
         if (old := self.alert_states.get(wagon_id)) and old.is_open:
             self.open_alerts[old.severity] -= 1
         self.open_alerts[alert_state.severity] += alert_state.is_open
@@ -164,7 +141,7 @@ class Engine:
                 self.output.touched.append(np.array([slot]))
             if alert_state.serial > top["serial"] or (rebuilt and alert_state.serial != top["serial"]):
                 alert_state.serial, moved = int(top["serial"]), True
-                self.file(wagon_id, alert_state)
+                self.set_state(wagon_id, alert_state)
         return moved
 
     def _watch(self) -> Rows:
@@ -174,15 +151,19 @@ class Engine:
         return self._watched
 
     def _run(self, steps: Rows, events: Events) -> ScoredBatch:
-        rewind = None if self.quiet else _Rewind(self.runtime.scoring, self.states.records, steps, events)
+        rewind = (
+            None
+            if self.alerts_suspended
+            else Rewind(self.runtime.scoring, self.states.records, steps, events)
+        )
         scored = self.runtime.scoring.score(self.states.records, steps, events)
         self.output.scored.append(scored)
         self.output.touched.append(steps["slot"] if len(events) else scored.inputs.scores["slot"])
         if rewind:
-            self._review(scored, steps, events, rewind)
+            self._run_lifecycle(scored, steps, events, rewind)
         return scored
 
-    def _review(self, scored: ScoredBatch, steps: Rows, events: Events, rewind: "_Rewind") -> None:
+    def _run_lifecycle(self, scored: ScoredBatch, steps: Rows, events: Events, rewind: Rewind) -> None:
         scores, risks, lifecycle = (
             scored.inputs.scores,
             to_risk(scored.effective_log_odds),
@@ -210,11 +191,11 @@ class Engine:
                 continue
             if alert_state and alert_state.latched and lifecycle.unlatches(alert_state, risk, as_of):
                 alert_state.latched = False
-                self.file(wagon_id, alert_state)
+                self.set_state(wagon_id, alert_state)
             if transition := lifecycle.on_score(alert_state, risk, as_of, serial, retired, failed_at):
                 after_work = bool(len(events)) and _is_work(events.rows[steps["event"][step]])
                 wagon = ScoredWagon(wagon_id, scored, row, *rewind.to(slot, step), after_work)
-                self.post(self.runtime.writer.write(transition, alert_state, wagon, self.states.categories))
+                self.emit(self.runtime.writer.write(transition, alert_state, wagon, self.states.categories))
                 if len(events):
                     self.causes.append(step)
 
@@ -223,27 +204,3 @@ def _is_work(event: Any) -> bool:
     return (
         event["stream"] == MAINTENANCE and KINDS[event["kind"]] in RENEWING_KINDS and not event["cancelled"]
     )
-
-
-class _Rewind:
-    """A wagon's record as it was at one step, though the batch has gone on to later ones."""
-
-    def __init__(self, scoring: Scoring, records: Any, steps: Rows, events: Events) -> None:
-        self._scoring, self._records, self._steps, self._events = scoring, records, steps, events
-        slots = np.sort(steps["slot"])
-        repeated = slots[1:][slots[1:] == slots[:-1]]
-        self._repeated = np.unique(repeated).astype(np.int64) if len(repeated) else repeated
-        self.has_repeats = bool(len(self._repeated))
-        self._copies = record_list.copy_records(records, self._repeated) if self.has_repeats else None
-        self._reached: dict[int, int] = {}
-
-    def to(self, slot: int, step: int) -> tuple[Any, int]:
-        """A list of records and a place in it. For each wagon, steps must be asked for in order."""
-        if not self.has_repeats or slot not in self._steps["slot"][step + 1 :]:
-            return self._records, slot
-        copy = int(self._repeated.searchsorted(slot))
-        span = self._steps[self._reached.get(slot, 0) : step + 1]
-        steps = span[span["slot"] == slot]
-        steps["slot"], self._reached[slot] = copy, step + 1
-        self._scoring.score(self._copies, steps, self._events)
-        return self._copies, copy

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from wagonwatch.core.engine import Engine, ModelRuntime
+from wagonwatch.core.engine import Engine
 from wagonwatch.core.events.identity import seal
 from wagonwatch.core.model.feeds import feed_census
+from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.score_messages.build import latest_scores
 from wagonwatch.core.state import record_list
 

@@ -12,10 +12,11 @@ from wagonwatch.adapters.files.output import replacing
 from wagonwatch.adapters.files.timeline import drop_far_future, encode_history
 from wagonwatch.adapters.model_folder import load_model
 from wagonwatch.adapters.terminal.progress import notice, progress
-from wagonwatch.core.engine import Engine, EngineOutput, ModelRuntime
+from wagonwatch.core.engine import Engine, EngineOutput
 from wagonwatch.core.events.batch import Events, Ints
 from wagonwatch.core.events.rows import REFUSALS
 from wagonwatch.core.features.feature import Language
+from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.times import FOREVER, NEVER, days_between, parse_time
 
 _BATCH = 10_000
@@ -36,16 +37,16 @@ def replay(
         ticks = [*days_between(max(int(timed[0]), start), int(timed[-1]) if end is None else end)]
         ticks = sorted({*ticks, *(moment for moment in (start, end) if moment not in (None, NEVER))})
     refused: Counter[int] = Counter()
-    done, now, engine.quiet = 0, NEVER, start != NEVER
+    done, now, engine.alerts_suspended = 0, NEVER, start != NEVER
     for tick in [*ticks, FOREVER] if end is None else ticks:
         due = int(known.searchsorted(tick, "right"))
-        order = _by_wagon(engine, events, due) if engine.quiet else np.arange(done, due)
+        order = _by_wagon(engine, events, due) if engine.alerts_suspended else np.arange(done, due)
         for first in range(0, len(order), _BATCH):
             outcomes = engine.process(events.take(order[first : first + _BATCH]), now)
             refused.update(outcomes[np.isin(outcomes, list(REFUSALS))].tolist())
             on_progress(len(outcomes))
             yield engine.take()
-        done, now, engine.quiet = due, tick, False
+        done, now, engine.alerts_suspended = due, tick, False
         for first in range(0, len(engine.states) if tick != FOREVER else 0, _BATCH):
             engine.rescore(np.arange(first, min(first + _BATCH, len(engine.states))), tick)
             yield engine.take()

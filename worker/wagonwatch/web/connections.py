@@ -20,10 +20,10 @@ from wagonwatch.adapters.redis.queries.open_alerts import OpenAlerts
 from wagonwatch.adapters.redis.queries.overview import input_places, lag_by_topic, read_overview
 from wagonwatch.adapters.redis.registry import Deployment, Registry
 from wagonwatch.adapters.settings import Settings
-from wagonwatch.core.engine import ModelRuntime
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.features.feature import Language
+from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.warm_up import warm_up
 from wagonwatch.web.errors import UnavailableError
 

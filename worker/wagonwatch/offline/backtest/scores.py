@@ -8,11 +8,12 @@ import polars as pl
 
 from wagonwatch.core.alerts.lifecycle import Lifecycle, Transition
 from wagonwatch.core.alerts.state import AlertState
-from wagonwatch.core.engine import Engine, ModelRuntime
+from wagonwatch.core.engine import Engine
 from wagonwatch.core.events.batch import Events
 from wagonwatch.core.model.card import Thresholds
 from wagonwatch.core.model.risk_model import RiskModel, to_risk
 from wagonwatch.core.model.scoring import ScoredBatch
+from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.state.record import Rows
 from wagonwatch.core.times import FOREVER, NEVER
 from wagonwatch.offline.replay import replay

@@ -9,9 +9,10 @@ import numpy as np
 from wagonwatch.adapters.kafka.client import Body
 from wagonwatch.adapters.redis.checkpoint import AlertPost, Checkpoint, OutboundRecord, Outbox
 from wagonwatch.adapters.redis.transaction import Transaction
-from wagonwatch.core.engine import Engine, ModelRuntime, StaleActionError
+from wagonwatch.core.engine import Engine, StaleActionError
 from wagonwatch.core.events.rows import APPLIED, REFUSALS, REPEAT, TOO_MANY, UNCHECKABLE
 from wagonwatch.core.model.feeds import feed_census
+from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.score_messages.build import latest_scores
 from wagonwatch.core.times import DAY, FOREVER, HOUR
 from wagonwatch.stream import metrics
@@ -65,14 +66,16 @@ class PartitionProcessor:
         self._caught_up_at = list(merger.ends)
         self._delivery = Delivery()
         self._counts: Counter[tuple[int, str]] = Counter()
-        engine.quiet, engine.replaying_lost_writes = progress.quiet_until is not None, True
+        engine.alerts_suspended, engine.replaying_lost_writes = progress.quiet_until is not None, True
 
     @property
     def next_due(self) -> int:
         """When the wall clock next gives it something to do."""
         if not self._wall:
             return FOREVER
-        shelved = FOREVER if self.engine.quiet else min(self.engine.shelved.values(), default=FOREVER)
+        shelved = (
+            FOREVER if self.engine.alerts_suspended else min(self.engine.shelved.values(), default=FOREVER)
+        )
         return min(self.waiting.next_due, shelved)
 
     @property
@@ -100,13 +103,13 @@ class PartitionProcessor:
         before = self.progress.dump()
         worked = False
         # An events clock keeps strict order: nothing after a tick is applied until its rescoring is done.
-        if self._wall or self.engine.quiet or not self.progress.sweeping:
+        if self._wall or self.engine.alerts_suspended or not self.progress.sweeping:
             worked = self._take_input(real_now)
             self.progress.offsets = self.merger.offsets
         self._note_arrival()
         if self._wall:
             worked |= self._follow_the_wall_clock(real_now)
-        if self.progress.sweeping and not self.engine.quiet and (may_sweep or not self._wall):
+        if self.progress.sweeping and not self.engine.alerts_suspended and (may_sweep or not self._wall):
             self._sweep(real_now)
             worked = True
         return worked or self.progress.dump() != before
@@ -163,7 +166,7 @@ class PartitionProcessor:
 
     @property
     def _must_pause(self) -> bool:
-        return self.model_in_question or (self.progress.sweeping and not self.engine.quiet)
+        return self.model_in_question or (self.progress.sweeping and not self.engine.alerts_suspended)
 
     def _reopen(self, due: list[DelayedEvent], real_now: int) -> DecodedBatch:
         now, streams = max(real_now, due[-1].known), sorted({held.stream for held in due})
@@ -211,7 +214,7 @@ class PartitionProcessor:
         events = batch.events
         with metrics.stage("score"):
             outcomes = self.engine.process(events, self._now(real_now))
-        if self.engine.quiet:
+        if self.engine.alerts_suspended:
             # The export has these, and so many newer events that the record no longer recalls them.
             outcomes[(outcomes == UNCHECKABLE) & (events.rows["known"] <= self.progress.exported_until)] = (
                 REPEAT
@@ -238,7 +241,7 @@ class PartitionProcessor:
                 self.engine.act(message, self._now(real_now))
             except StaleActionError as error:
                 # After a rebuild, old actions are read again.
-                if not self.engine.quiet:
+                if not self.engine.alerts_suspended:
                     self._refuse(item, Rejected("stale_action", str(error)))
                     return
         self._counts[item.stream, "applied"] += 1
@@ -264,12 +267,12 @@ class PartitionProcessor:
     def _note_arrival(self) -> None:
         engine, progress = self.engine, self.progress
         if progress.quiet_until and _reached(progress.offsets, progress.quiet_until):
-            progress.quiet_until, progress.read_before, engine.quiet = None, None, False
+            progress.quiet_until, progress.read_before, engine.alerts_suspended = None, None, False
             engine.realign_alerts(rebuilt=True)
             self.begin_sweep()
         if (
             engine.replaying_lost_writes
-            and not engine.quiet
+            and not engine.alerts_suspended
             and _reached(progress.offsets, self._caught_up_at)
         ):
             engine.replaying_lost_writes = False
@@ -284,7 +287,7 @@ class PartitionProcessor:
             self.progress.tick = today
             self.begin_sweep()
         over = [wagon_id for wagon_id, until in self.engine.shelved.items() if until <= real_now]
-        if not over or self.engine.quiet:
+        if not over or self.engine.alerts_suspended:
             return False
         self.engine.unshelve(over, real_now)
         return True

@@ -67,7 +67,7 @@ async def _load(
     if lost:
         log.warning(f"Redis had lost alert messages of {len(lost)} wagons.", extra={"partition": number})
     for message in lost:
-        engine.adopt(message)
+        engine.restore_published(message)
     outbox = claim.outbox
     outbox.alerts = [
         alert

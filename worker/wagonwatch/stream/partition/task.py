@@ -180,7 +180,7 @@ class Partition:
         context = self.context
         if context.sweeper in (None, self.number):
             context.sweeper = (
-                self.number if processor.progress.sweeping and not processor.engine.quiet else None
+                self.number if processor.progress.sweeping and not processor.engine.alerts_suspended else None
             )
         return context.sweeper == self.number
 

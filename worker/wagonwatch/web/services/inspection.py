@@ -10,12 +10,12 @@ from stdnum import luhn
 from wagonwatch.core.alerts.message import ScoredWagon
 from wagonwatch.core.alerts.reasons import Json, points_per_log_odds, work_done
 from wagonwatch.core.alerts.state import AlertState
-from wagonwatch.core.engine import ModelRuntime
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.features.kernel import TICK
 from wagonwatch.core.features.reader import make_steps
 from wagonwatch.core.model.card import sigmoid
+from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.state import record as rec
 from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import DAY, NEVER, to_iso

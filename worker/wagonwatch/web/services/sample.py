@@ -10,11 +10,11 @@ from fastapi import Depends, Query, Request
 from numpy.typing import NDArray
 from pydantic import AwareDatetime, BaseModel
 
-from wagonwatch.core.engine import ModelRuntime
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.features.kernel import TICK
 from wagonwatch.core.features.reader import make_steps
+from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import NEVER
 from wagonwatch.web.connections import LiveFleet, LiveFleetDep

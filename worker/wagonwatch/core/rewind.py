@@ -1,0 +1,46 @@
+"""Recovering a wagon's record as it was in the middle of a batch."""
+
+from typing import Any
+
+import numpy as np
+
+from wagonwatch.core.events.batch import Events
+from wagonwatch.core.model.scoring import Scoring
+from wagonwatch.core.state import record_list
+from wagonwatch.core.state.record import Rows
+
+
+class Rewind:
+    """An alert describes the wagon at one step, but the batch may have applied later steps to its record.
+
+    Make this before the batch runs. It copies the record of each wagon that has several steps, and applies
+    the steps to the copy again only as far as an alert needs.
+    """
+
+    def __init__(self, scoring: Scoring, records: Any, steps: Rows, events: Events) -> None:
+        self._scoring = scoring
+        self._records = records
+        self._steps = steps
+        self._events = events
+        slots = np.sort(steps["slot"])
+        repeated = slots[1:][slots[1:] == slots[:-1]]
+        self.has_repeats = bool(len(repeated))
+        self._repeated_slots = np.unique(repeated).astype(np.int64) if self.has_repeats else repeated
+        self._copies = record_list.copy_records(records, self._repeated_slots) if self.has_repeats else None
+        # By slot, the first step that its copy has not been through.
+        self._next_step: dict[int, int] = {}
+
+    def to(self, slot: int, step: int) -> tuple[Any, int]:
+        """A list of records, and the index in it of the wagon's record just after `step`.
+
+        Each wagon's steps must be asked for in order.
+        """
+        if not self.has_repeats or slot not in self._steps["slot"][step + 1 :]:
+            return self._records, slot
+        copy = int(self._repeated_slots.searchsorted(slot))
+        span = self._steps[self._next_step.get(slot, 0) : step + 1]
+        steps = span[span["slot"] == slot]
+        steps["slot"] = copy
+        self._next_step[slot] = step + 1
+        self._scoring.score(self._copies, steps, self._events)
+        return self._copies, copy
