@@ -107,9 +107,7 @@ def test_the_reference_names_every_key_and_its_example_is_valid():
         key for section in (*sections, WorkOrder, *FEATURE_TYPES.values()) for key in section.model_fields
     }
     assert {key for key in keys if f"`{key}`" not in page} == set()
-    assert {
-        name for name in FEATURE_TYPES if f"`{name}`" not in (ROOT / "docs/features.md").read_text()
-    } == set()
+    assert {name for name in FEATURE_TYPES if f"`{name}`" not in page} == set()
     assert parse_fleet(re.findall(r"```toml\n(.*?)```", page, re.DOTALL)[0]).work_orders
 
 
