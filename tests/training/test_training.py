@@ -102,7 +102,7 @@ def test_the_printed_figures_are_the_trials_on_the_held_out_period(
 def test_validation_shares_no_wagon_or_keeps_a_gap(planted_data, tmp_path):
     few = labelled_table(*opened(planted_data), quick=True)
     folds = validation_folds(few)
-    assert (sum(fold.judge for fold in folds) == 1).all()
+    assert (sum(fold.test for fold in folds) == 1).all()
     assert not any(set(few.rows.wagon[learn]) & set(few.rows.wagon[judge]) for learn, judge in folds)
     many = labelled_table(*opened(write(tmp_path, **planted(300, hazard=0.01))), quick=True)
     [(learn, judge)] = validation_folds(many)

@@ -21,7 +21,8 @@ class Facts:
     start: int
     end: int
     horizon: int
-    # Each spell in service has `wagon`, `since`, `until`, and `seen_until`: the period's end, or retirement.
+    # A row for each spell in service: `wagon`, `since`, `until` and `seen_until`. The last is when
+    # a failure would no longer be recorded: the end of the period, or the wagon's retirement.
     spells: pl.DataFrame
     # These two have `wagon` and `time`. The failures are those of wagons in service.
     failures: pl.DataFrame
@@ -35,7 +36,8 @@ class Facts:
             raise UserError(
                 f"No event matches the label ({fleet.label.describe()}), so no alert can be judged."
             )
-        start, end = max(start, outcomes.start), min(outcomes.end, FOREVER if until is None else until)
+        start = max(start, outcomes.start)
+        end = min(outcomes.end, FOREVER if until is None else until)
         spells = _spells(fleet, events, start, end)
         if start >= end or not spells.height:
             raise UserError(
@@ -56,18 +58,26 @@ class Facts:
 
 def _repairs(fleet: FleetConfig, events: Events) -> pl.DataFrame:
     works = events.take(events.rows["stream"] == MAINTENANCE)
-    # `standing_works` sorts out corrections, and carries this flag through.
+    # The `failure` flag is borrowed to mark repairs, since it is carried through corrections.
     works.rows["failure"] = np.isin(works.rows["kind"], [KINDS.index(kind) for kind in RENEWING_KINDS])
     standing = standing_works(Timeline(fleet.layout, works, 0))
     return standing.filter("failure").select(pl.col("wagon").cast(pl.Int64), "time")
 
 
 def _spells(fleet: FleetConfig, events: Events, start: int, end: int) -> pl.DataFrame:
-    """A wagon serves from its first event until it retires; with `active_days`, only that long after each."""
-    rows, days = events.rows, fleet.training.active_days
+    """When each wagon was in service: from its first event until it retires.
+
+    With `active_days`, only for that long after each event.
+    """
+    rows = events.rows
+    days = fleet.training.active_days
     heard = pl.DataFrame({"wagon": rows["wagon"].astype(np.int64), "at": rows["known"]})
-    told = (rows["stream"] == REGISTER) & ~np.isnan(events.values[:, 0])
-    register = heard.filter(told).with_columns(retired=pl.Series(events.values[told, 0] == 1))
+    retired_value = events.values[:, 0]
+    states_retirement = (rows["stream"] == REGISTER) & ~np.isnan(retired_value)
+    register = heard.filter(states_retirement).with_columns(
+        retired=pl.Series(retired_value[states_retirement] == 1)
+    )
+    # A step of 1 opens a span of activity and -1 closes one. A wagon is active while their sum is positive.
     if days is None:
         changes = [heard.group_by("wagon").min().with_columns(step=1)]
     else:

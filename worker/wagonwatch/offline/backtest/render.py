@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 from wagonwatch.adapters import charts
 from wagonwatch.adapters.charts.html import Block
+from wagonwatch.adapters.charts.text import align
 from wagonwatch.adapters.charts.theme import INK
 from wagonwatch.adapters.terminal.alert_text import printable
 from wagonwatch.core.times import DAY, to_iso
-from wagonwatch.offline.backtest.run import Backtest, Line
+from wagonwatch.offline.backtest.run import Backtest, PolicyResult
 
 _NAMES = {"model": "Model", "rule": "Simple rule", "interval": "Fixed interval", "none": "No visits"}
 _HEADER = (
@@ -19,8 +20,7 @@ _HEADER = (
 
 def describe(result: Backtest) -> str:
     rows = [_HEADER, *(_cells(result, line) for line in _shown(result))]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
+    table = [row.lstrip() for row in align(rows)]
     after = [_legend(result), _verdict(result), *(f"Warning: {text}" for text in result.warnings)]
     return "\n\n".join(
         [_period(result), "\n".join(table), *(textwrap.fill(printable(text), 100) for text in after)]
@@ -28,8 +28,9 @@ def describe(result: Backtest) -> str:
 
 
 def page(result: Backtest) -> str:
-    own = next(line for line in result.lines if line.own)
-    counts, cells = own.counts, dict(zip(_HEADER, _cells(result, own), strict=True))
+    own = result.own
+    counts = own.counts
+    cells = dict(zip(_HEADER, _cells(result, own), strict=True))
     tiles = [
         ("Failures caught", cells["Recall"], f"{counts.caught:,} of {counts.caught + counts.missed:,}"),
         ("Lead time", cells["Lead"], "median, from alert to failure"),
@@ -38,10 +39,8 @@ def page(result: Backtest) -> str:
     ]
     caught = _plot(result, lambda line: line.counts.recall or 0, "failures caught")
     cost = _plot(result, lambda line: _relative_cost(result, line), "cost, against no visits")
-    cost["layout"]["yaxis"]["range"] = [
-        0,
-        min(2, 1.1 * max(_relative_cost(result, line) for line in result.lines)),
-    ]
+    highest_cost = max(_relative_cost(result, line) for line in result.lines)
+    cost["layout"]["yaxis"]["range"] = [0, min(2, 1.1 * highest_cost)]
     blocks: tuple[Block, ...] = (
         *(charts.Note("Read with care", text, "warning") for text in result.warnings),
         charts.Tiles(tiles),
@@ -58,14 +57,15 @@ def page(result: Backtest) -> str:
     return charts.page(f"Backtest: {name}" if name else "Backtest", section, subtitle=_period(result))
 
 
-def _plot(result: Backtest, measure: Callable[[Line], float], title: str) -> charts.Figure:
+def _plot(result: Backtest, measure: Callable[[PolicyResult], float], title: str) -> charts.Figure:
     series = []
     for policy, name in _NAMES.items():
-        if lines := [line for line in result.lines if line.policy == policy and line.counts.visits]:
+        lines = [line for line in result.lines if line.policy == policy and line.counts.visits]
+        if lines:
             load = [result.weekly(line.counts.visits) for line in lines]
             texts = [f"{name}, {_setting(line)}: {_percent(measure(line))}" for line in lines]
             series.append(charts.Series(name, load, [measure(line) for line in lines], "both", texts))
-    own = next(line for line in result.lines if line.own)
+    own = result.own
     series.append(
         charts.Series("Model's threshold", [result.weekly(own.counts.visits)], [measure(own)], "dots")
     )
@@ -83,43 +83,41 @@ def _plot(result: Backtest, measure: Callable[[Line], float], title: str) -> cha
     return chart
 
 
-def _relative_cost(result: Backtest, line: Line) -> float:
+def _relative_cost(result: Backtest, line: PolicyResult) -> float:
     return result.costs.of(line.counts) / (result.costs.miss * max(result.facts.failures.height, 1))
 
 
-def _shown(result: Backtest) -> list[Line]:
-    """A rule has few steps, so several thresholds may come to the same, or to nothing."""
-    lines = result.lines
-    return [
-        line
-        for line, before in zip(lines, [None, *lines], strict=False)
-        if line.policy != "rule"
-        or line.own
-        or (line.counts.visits and not (before and before.policy == "rule" and before.counts == line.counts))
-    ]
+def _shown(result: Backtest) -> list[PolicyResult]:
+    """The lines worth a row. A rule has few steps, so a threshold may repeat the last or raise no alert."""
+    shown = []
+    for line, before in zip(result.lines, [None, *result.lines], strict=False):
+        repeats = before is not None and before.policy == "rule" and before.counts == line.counts
+        if line.policy != "rule" or line.own or (line.counts.visits and not repeats):
+            shown.append(line)
+    return shown
 
 
 def _percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
-def _setting(line: Line) -> str:
+def _setting(line: PolicyResult) -> str:
     if line.setting is None:
         return ""
     return f"{line.setting:,g} d" if line.policy == "interval" else f"{100 * line.setting:.3g}%"
 
 
-def _cells(result: Backtest, line: Line) -> tuple[str, ...]:
+def _cells(result: Backtest, line: PolicyResult) -> tuple[str, ...]:
     counts = line.counts
     return (
-        _NAMES[line.policy] + " *" * line.own,
+        _NAMES[line.policy] + (" *" if line.own else ""),
         _setting(line),
         f"{result.weekly(counts.alerts):,.1f}" if line.policy in ("model", "rule") else "-",
         f"{result.weekly(counts.visits):,.1f}",
         f"{counts.caught:,}",
         f"{counts.missed:,}",
         _percent(counts.recall),
-        f"{counts.lead_days[1]:.0f} d" if counts.lead_days else "-",
+        "-" if counts.median_lead_days is None else f"{counts.median_lead_days:.0f} d",
         f"{counts.repaired:,}",
         f"{counts.false_alarms:,}",
         _percent(counts.precision),
@@ -137,7 +135,8 @@ def _period(result: Backtest) -> str:
 
 
 def _legend(result: Backtest) -> str:
-    costs, rule = result.costs, result.model.card.rule
+    costs = result.costs
+    rule = result.model.card.rule
     sentences = [
         "* The model's own threshold, and the interval that takes as many visits.",
         "Alerts and visits are for 1,000 wagons a week. An alert asks for a visit, and for another",
@@ -152,14 +151,14 @@ def _legend(result: Backtest) -> str:
 
 
 def _verdict(result: Backtest) -> str:
-    def cost(line: Line) -> float:
+    def cost(line: PolicyResult) -> float:
         return result.costs.of(line.counts)
 
-    def name(line: Line) -> str:
+    def name(line: PolicyResult) -> str:
         setting = f" at {_setting(line)}" if line.setting else ""
         return f"{_NAMES[line.policy].lower()}{setting}: {cost(line):,.0f}"
 
-    own = next(line for line in result.lines if line.own)
+    own = result.own
     best = min((line for line in result.lines if line.policy == "model"), key=cost)
     rival = min((line for line in reversed(result.lines) if line.policy != "model"), key=cost)
     outcome = "less than" if cost(own) < cost(rival) else "no less than"
@@ -168,6 +167,6 @@ def _verdict(result: Backtest) -> str:
         f"({name(rival)}). Were the visits that a repair followed charged too, it would cost "
         f"{result.costs.of(own.counts, strict=True):,.0f}."
     )
-    return text + (
-        f" With hindsight, another threshold costs less ({name(best)})." if cost(best) < cost(own) else ""
-    )
+    if cost(best) < cost(own):
+        text += f" With hindsight, another threshold costs less ({name(best)})."
+    return text

@@ -16,7 +16,7 @@ from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.times import DAY, parse_time, to_iso
 from wagonwatch.offline.backtest.facts import Facts
 from wagonwatch.offline.backtest.scores import ALERTS, run_lifecycle, score_history
-from wagonwatch.offline.backtest.tally import Tally, alert_visits, rota_visits, tally
+from wagonwatch.offline.backtest.tally import Tally, alert_visits, interval_visits, tally
 
 BACKTEST_FORMAT = 1
 
@@ -30,7 +30,7 @@ _HORIZONS_BETWEEN_VISITS = (1, 2, 3, 6, 12)
 class Costs:
     miss: float
     visit: float
-    # Nobody gave them: they are those at which the model's own threshold just pays.
+    # True if no costs were given. They are then those at which the model's own threshold just pays.
     assumed: bool = False
 
     def of(self, counts: Tally, strict: bool = False) -> float:
@@ -39,12 +39,14 @@ class Costs:
 
 
 @dataclass(frozen=True)
-class Line:
-    """`setting` is a threshold, or days between visits. `own`: the model's threshold, or as many visits."""
+class PolicyResult:
+    """The result of one policy at one setting: a row of the table."""
 
     policy: Policy
+    # A threshold, or the days between visits.
     setting: float | None
     counts: Tally
+    # Whether this is the model's own threshold, or the interval that takes as many visits.
     own: bool = False
 
 
@@ -53,15 +55,21 @@ class Backtest:
     model: RiskModel
     facts: Facts
     costs: Costs
-    lines: list[Line]
+    lines: list[PolicyResult]
     warnings: list[str]
 
+    @property
+    def own(self) -> PolicyResult:
+        """The model at its own threshold."""
+        return next(line for line in self.lines if line.own)
+
     def weekly(self, count: int) -> float:
-        """For 1,000 wagons in service."""
+        """A count over the period, as a weekly rate for 1,000 wagons in service."""
         return 1000 * count / self.facts.wagon_weeks
 
     def as_json(self) -> dict[str, Any]:
-        facts, rule = self.facts, self.model.card.rule
+        facts = self.facts
+        rule = self.model.card.rule
         return {
             "format": BACKTEST_FORMAT,
             "model_id": self.model.model_id,
@@ -77,8 +85,9 @@ class Backtest:
             "policies": [self._line(line) for line in self.lines],
         }
 
-    def _line(self, line: Line) -> dict[str, Any]:
-        counts, key = line.counts, "interval_days" if line.policy == "interval" else "raise_at"
+    def _line(self, line: PolicyResult) -> dict[str, Any]:
+        counts = line.counts
+        key = "interval_days" if line.policy == "interval" else "raise_at"
         return {
             "policy": line.policy,
             key: line.setting,
@@ -105,7 +114,8 @@ def backtest(
     events = drop_far_future(encode_history(history, model.fleet))
     if not len(events):
         raise UserError("The data folder holds no events.")
-    facts, own = Facts.of(model.fleet, events, start, until), model.card.thresholds
+    facts = Facts.of(model.fleet, events, start, until)
+    own = model.card.thresholds
     steps = ladder(own, thresholds)
     with progress("Scoring the history", facts.end - facts.start) as advance:
         scores = score_history(model, events, facts.start, facts.end, steps, advance)
@@ -115,15 +125,18 @@ def backtest(
         for side in sides:
             for step in steps:
                 counts = tally(alert_visits(run_lifecycle(model, scores, side, step), facts), facts)
-                lines.append(Line(side, step.raise_at, counts, step == own))
+                lines.append(PolicyResult(side, step.raise_at, counts, step == own))
                 advance(1)
-    lines += _rotas(facts, next(line.counts.visits for line in lines if line.own))
-    lines.append(Line("none", None, tally(alert_visits(pl.DataFrame(schema=ALERTS), facts), facts)))
+    lines += _fixed_intervals(facts, next(line.counts.visits for line in lines if line.own))
+    lines.append(PolicyResult("none", None, tally(alert_visits(pl.DataFrame(schema=ALERTS), facts), facts)))
     return Backtest(model, facts, costs or _costs(model), lines, _warnings(model, facts))
 
 
 def ladder(own: Thresholds, asked: Sequence[float] = ()) -> list[Thresholds]:
-    """The model's thresholds and others, whose levels lie as far apart in log-odds."""
+    """The model's thresholds, and a set for each other risk asked for, in rising order.
+
+    In every set, the clearing and critical levels lie as far from `raise_at` in log-odds as the model's do.
+    """
     centre = logit(own.raise_at)
     asked = asked or [float(f"{sigmoid(centre + math.log(factor)):.2g}") for factor in _ODDS_FACTORS]
     steps = [own]
@@ -136,12 +149,15 @@ def ladder(own: Thresholds, asked: Sequence[float] = ()) -> list[Thresholds]:
     return sorted(steps, key=lambda step: step.raise_at)
 
 
-def _rotas(facts: Facts, visits: int) -> list[Line]:
+def _fixed_intervals(facts: Facts, model_visits: int) -> list[PolicyResult]:
+    """The usual intervals, and the one that takes as many visits as the model."""
     intervals = {facts.horizon * count: False for count in _HORIZONS_BETWEEN_VISITS}
-    if visits and (same := round(7 * facts.wagon_weeks / visits) * DAY) >= facts.horizon:
-        intervals[min(same, 100_000 * DAY)] = True
+    if model_visits:
+        matching = round(7 * facts.wagon_weeks / model_visits) * DAY
+        if matching >= facts.horizon:
+            intervals[min(matching, 100_000 * DAY)] = True
     return [
-        Line("interval", interval / DAY, tally(rota_visits(interval, facts), facts), own)
+        PolicyResult("interval", interval / DAY, tally(interval_visits(interval, facts), facts), own)
         for interval, own in sorted(intervals.items())
     ]
 
@@ -154,7 +170,8 @@ def _costs(model: RiskModel) -> Costs:
 
 
 def _warnings(model: RiskModel, facts: Facts) -> list[str]:
-    found, until = [], model.card.trained_until
+    found = []
+    until = model.card.trained_until
     if until is None:
         found.append("The model does not say when its training ended. It may have seen this period.")
     elif facts.start < parse_time(until):

@@ -37,20 +37,19 @@ ALERTS = pl.Schema(
 
 
 class _Recorder(Engine):
-    """An engine that keeps its scores, where another would write messages."""
+    """An engine that keeps its scores and runs no alert lifecycle."""
 
     def __init__(self, runtime: ModelRuntime) -> None:
         super().__init__(runtime)
         self.scores: list[Rows] = []
 
     def _review(self, scored: ScoredBatch, steps: Rows, events: Events, rewind: object) -> None:
-        given, model = scored.inputs.scores, self.runtime.model
+        given = scored.inputs.scores
+        model = self.runtime.model
         rows = np.zeros(len(given), _SCORE)
-        rows["wagon"], rows["model"], rows["failed_at"] = (
-            given["slot"],
-            to_risk(scored.effective_log_odds),
-            NEVER,
-        )
+        rows["wagon"] = given["slot"]
+        rows["model"] = to_risk(scored.effective_log_odds)
+        rows["failed_at"] = NEVER
         for name in ("as_of", "serial", "retired"):
             rows[name] = given[name]
         if len(events):
@@ -70,19 +69,25 @@ def score_history(
     on_progress: Callable[[float], None] = lambda _days: None,
 ) -> Rows:
     """The scores of a replay that could raise or resolve an alert on the `ladder`, by wagon and in order."""
-    engine, kept, held = _Recorder(ModelRuntime(model)), [np.zeros(0, _SCORE)], []
-    count, reached = 0, start
+    engine = _Recorder(ModelRuntime(model))
+    thinned = [np.zeros(0, _SCORE)]
+    pending: list[Rows] = []
+    pending_count = 0
+    reached = start
     for _ in replay(engine, events, start, end):
         while engine.scores:
-            held.append(rows := engine.scores.pop(0))
-            count += len(rows)
-            now = max(reached, int(rows["as_of"].max(initial=NEVER)))
-            on_progress(now - reached)
-            reached = now
-        if count >= _THIN_EVERY:
-            kept.append(_thin(_by_wagon(held), ("model", "rule"), ladder))
-            held, count = [], 0
-    scores = _thin(_by_wagon(kept + held), ("model", "rule"), ladder)
+            rows = engine.scores.pop(0)
+            pending.append(rows)
+            pending_count += len(rows)
+            latest = max(reached, int(rows["as_of"].max(initial=NEVER)))
+            on_progress(latest - reached)
+            reached = latest
+        if pending_count >= _THIN_EVERY:
+            thinned.append(_thin(_by_wagon(pending), ("model", "rule"), ladder))
+            pending = []
+            pending_count = 0
+    scores = _thin(_by_wagon(thinned + pending), ("model", "rule"), ladder)
+    # The engine numbers wagons by their slots, and the caller by their order in `events`.
     numbers = {wagon_id: number for number, wagon_id in enumerate(events.wagon_ids)}
     scores["wagon"] = np.array([numbers[name] for name in engine.states.wagon_ids], np.int64)[scores["wagon"]]
     return scores
@@ -92,17 +97,19 @@ def run_lifecycle(model: RiskModel, scores: Rows, side: str, thresholds: Thresho
     """The alerts that the risks of `side`, "model" or "rule", lead to. One still open is resolved FOREVER."""
     variant = copy.copy(model)
     variant.card = model.card.model_copy(update={"thresholds": thresholds})
-    lifecycle, rows = Lifecycle(variant), _thin(scores, (side,), [thresholds])
+    lifecycle = Lifecycle(variant)
+    rows = _thin(scores, (side,), [thresholds])
     alert_states: dict[int, AlertState] = {}
     alerts: list[tuple[int, int, int, str | None]] = []
     columns = (rows[name].tolist() for name in ("wagon", side, "as_of", "serial", "retired", "failed_at"))
     for wagon, risk, as_of, serial, retired, failed_at in zip(*columns, strict=True):
         alert_state = alert_states.get(wagon)
-        if move := lifecycle.on_score(alert_state, risk, as_of, serial, retired, failed_at):
-            raised_at = alert_state.raised_at if alert_state and move.step != "raised" else as_of
-            alert_states[wagon] = _case_after(move, raised_at, risk, as_of, serial)
-            if move.step == "resolved":
-                alerts.append((wagon, raised_at, as_of, move.resolution))
+        transition = lifecycle.on_score(alert_state, risk, as_of, serial, retired, failed_at)
+        if transition:
+            raised_at = alert_state.raised_at if alert_state and transition.step != "raised" else as_of
+            alert_states[wagon] = _state_after(transition, raised_at, risk, as_of, serial)
+            if transition.step == "resolved":
+                alerts.append((wagon, raised_at, as_of, transition.resolution))
     alerts += [
         (wagon, alert_state.raised_at, FOREVER, None)
         for wagon, alert_state in alert_states.items()
@@ -111,13 +118,14 @@ def run_lifecycle(model: RiskModel, scores: Rows, side: str, thresholds: Thresho
     return pl.DataFrame(alerts, ALERTS, orient="row")
 
 
-def _case_after(move: Transition, raised_at: int, risk: float, as_of: int, serial: int) -> AlertState:
+def _state_after(transition: Transition, raised_at: int, risk: float, as_of: int, serial: int) -> AlertState:
+    """Only the fields that the lifecycle reads. No message is written, so the rest are left empty."""
     return AlertState(
         sequence=0,
         alert_id="",
-        status=move.status,
-        severity=move.severity,
-        resolution=move.resolution,
+        status=transition.status,
+        severity=transition.severity,
+        resolution=transition.resolution,
         raised_at=raised_at,
         shelved_until=FOREVER,
         as_of=as_of,
@@ -138,7 +146,7 @@ def _by_wagon(parts: list[Rows]) -> Rows:
 
 
 def _thin(rows: Rows, sides: Sequence[str], ladder: Sequence[Thresholds]) -> Rows:
-    """Most scores lie between the same thresholds as the one before, and so change nothing."""
+    """Drop the scores that can change no alert: those between the same thresholds as the one before."""
     levels = np.unique([(step.clear_at, step.raise_at) for step in ladder])
     notable = (rows["failed_at"] != NEVER) | rows["retired"] | (np.diff(rows["wagon"], prepend=-1) != 0)
     # After a failure, an alert may come back with the next score, unless that is of the same moment.

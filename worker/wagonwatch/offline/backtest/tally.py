@@ -1,4 +1,4 @@
-"""Judging a policy by the workshop visits that it asks for."""
+"""Counting what a policy's workshop visits catch and miss."""
 
 from dataclasses import dataclass
 
@@ -25,6 +25,13 @@ class Tally:
     lead_days: list[float] | None
 
     @property
+    def median_lead_days(self) -> float | None:
+        if not self.lead_days:
+            return None
+        _, median, _ = self.lead_days
+        return median
+
+    @property
     def precision(self) -> float | None:
         return _share(self.confirmed, self.false_alarms)
 
@@ -43,11 +50,12 @@ def _share(part: int, rest: int) -> float | None:
 
 
 def alert_visits(alerts: pl.DataFrame, facts: Facts) -> pl.DataFrame:
-    """One when an alert is raised, and one for each further horizon that it stays open.
+    """A visit when an alert is raised, and another for each further horizon that it stays open.
 
     Otherwise an alert that never cleared would catch every failure for the price of a single visit.
     """
-    raised, at = pl.col("raised"), pl.col("at")
+    raised = pl.col("raised")
+    at = pl.col("at")
     return (
         alerts.join(facts.spells, on="wagon")
         .filter(
@@ -60,8 +68,11 @@ def alert_visits(alerts: pl.DataFrame, facts: Facts) -> pl.DataFrame:
     )
 
 
-def rota_visits(interval: int, facts: Facts) -> pl.DataFrame:
-    """Each wagon in turn, every `interval`, which is at least a horizon. A visit stands for one horizon."""
+def interval_visits(interval: int, facts: Facts) -> pl.DataFrame:
+    """A visit to each wagon every `interval`, staggered over the fleet. Each covers the horizon after it.
+
+    `interval` must be at least a horizon.
+    """
     wagons = facts.spells["wagon"].to_numpy()
     turn = pl.Series(scattered(int(wagons.max()) + 1)[wagons] * interval).cast(pl.Int64) + facts.start
     first = pl.col("since") + (turn - pl.col("since")) % interval
@@ -86,7 +97,8 @@ def tally(visits: pl.DataFrame, facts: Facts) -> Tally:
             allow_exact_matches=False,
             check_sortedness=False,
         )
-    failed, repaired = ((pl.col(name) <= pl.col("ends")).fill_null(False) for name in ("failure", "repair"))
+    failed = (pl.col("failure") <= pl.col("ends")).fill_null(False)
+    repaired = (pl.col("repair") <= pl.col("ends")).fill_null(False)
     due = pl.col("at") + facts.horizon
     # Failures in an unfinished horizon are left out too: keeping them alone would flatter the precision.
     finished = (due <= facts.end) & (failed | (due <= pl.col("seen_until")))

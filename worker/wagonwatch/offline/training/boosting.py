@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import lightgbm
 import numpy as np
@@ -17,37 +17,52 @@ _USUAL: Settings = {"num_leaves": 12, "extra_trees": True, "learning_rate": 0.06
 _QUICK: Settings = _USUAL | {"learning_rate": 0.1}
 # Each change is kept if it lowers the loss.
 _CHANGES: list[Settings] = [{"extra_trees": False}, {"num_leaves": 31}, {"num_leaves": 4}]
-_MOST_TREES, _LEAST_TREES, _PATIENCE = 600, 20, 30
+_MOST_TREES = 600
+_LEAST_TREES = 20
+_EARLY_STOPPING_ROUNDS = 30
 # In cells. On a smaller table, threads gain little and, on a busy machine, mostly wait for each other.
 _THREADED_FROM = 2_000_000
+
+
+class _Attempt(NamedTuple):
+    """One cross-validation, with a booster for each fold."""
+
+    loss: float
+    settings: Settings
+    boosters: list[lightgbm.Booster]
 
 
 def tune(
     problem: TrainingSet, folds: Sequence[Fold], *, quick: bool, known: Settings | None
 ) -> tuple[Settings, Floats]:
     data = _dataset(problem)
-    places = [(np.flatnonzero(fold.learn), np.flatnonzero(fold.judge)) for fold in folds]
+    fold_rows = [(np.flatnonzero(fold.train), np.flatnonzero(fold.test)) for fold in folds]
 
-    def attempt(shape: Settings) -> tuple[float, Settings, list[lightgbm.Booster]]:
+    def attempt(settings: Settings) -> _Attempt:
         result: dict[str, Any] = lightgbm.cv(
-            _parameters(problem, shape),
+            _parameters(problem, settings),
             data,
             _MOST_TREES,
-            folds=places,
-            callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-6)],
+            folds=fold_rows,
+            callbacks=[lightgbm.early_stopping(_EARLY_STOPPING_ROUNDS, verbose=False, min_delta=1e-6)],
             return_cvbooster=True,
         )
         losses = result["valid binary_logloss-mean"]
-        return losses[-1], shape | {"trees": max(len(losses), _LEAST_TREES)}, result["cvbooster"].boosters
+        trees = max(len(losses), _LEAST_TREES)
+        return _Attempt(losses[-1], settings | {"trees": trees}, result["cvbooster"].boosters)
 
     best = attempt(known or (_QUICK if quick else _USUAL))
-    for change in [] if known or quick else _CHANGES:
-        best = min(best, attempt(best[1] | change), key=lambda tried: tried[0])
-    _, settings, boosters = best
+    if not known and not quick:
+        for change in _CHANGES:
+            changed = attempt(best.settings | change)
+            if changed.loss < best.loss:
+                best = changed
     log_odds = np.full(len(problem.label), np.nan)
-    for booster, (_, judged) in zip(boosters, places, strict=True):
-        log_odds[judged] = booster.predict(problem.columns[judged], 0, settings["trees"], raw_score=True)
-    return settings, log_odds
+    for booster, fold in zip(best.boosters, folds, strict=True):
+        log_odds[fold.test] = booster.predict(
+            problem.columns[fold.test], num_iteration=best.settings["trees"], raw_score=True
+        )
+    return best.settings, log_odds
 
 
 def fit(problem: TrainingSet, settings: Settings) -> dict[str, bytes]:
@@ -56,7 +71,7 @@ def fit(problem: TrainingSet, settings: Settings) -> dict[str, bytes]:
 
 
 def _dataset(problem: TrainingSet) -> lightgbm.Dataset:
-    # LightGBM refuses some signs in a name and rewrites others. The card holds the real names, in order.
+    # LightGBM refuses some characters in a name and rewrites others. The card holds the real names, in order.
     names = [
         name if re.fullmatch(r"\w{1,99}", name, re.ASCII) else f"column-{j}"
         for j, name in enumerate(problem.names)

@@ -33,17 +33,20 @@ _QUICK: Settings = _USUAL | {
     "smoothing_rounds": 20,
     "early_stopping_rounds": 10,
 }
-_HANDS, _BLOCKS = 5, 25
+# For early stopping, the rows are cut into blocks, and each bag holds out one block in five.
+_BLOCKS = 25
+_HELD_OUT_EVERY = 5
 
 
 def tune(
     problem: TrainingSet, folds: Sequence[Fold], *, quick: bool, known: Settings | None
 ) -> tuple[Settings, Floats]:
-    """There is no search: the folds only give unseen scores, for calibration."""
-    settings, log_odds = known or (_QUICK if quick else _USUAL), np.full(len(problem.label), np.nan)
+    """There is no search. The folds only give out-of-sample scores, for calibration."""
+    settings = known or (_QUICK if quick else _USUAL)
+    log_odds = np.full(len(problem.label), np.nan)
     for fold in folds:
-        fitted = fit_interpret(problem, settings | {"outer_bags": 2}, fold.learn)
-        log_odds[fold.judge] = to_tables(fitted).log_odds(problem.columns[fold.judge])
+        fitted = fit_interpret(problem, settings | {"outer_bags": 2}, fold.train)
+        log_odds[fold.test] = to_tables(fitted).log_odds(problem.columns[fold.test])
     return settings, log_odds
 
 
@@ -53,8 +56,10 @@ def fit(problem: TrainingSet, settings: Settings) -> dict[str, bytes]:
 
 def fit_interpret(problem: TrainingSet, settings: Settings, among: Flags | None = None) -> Any:
     which = slice(None) if among is None else among
-    columns, label, directions = problem.columns[which], problem.label[which], problem.directions
-    # A pair's term obeys no constraint, so a constrained feature joins none.
+    columns = problem.columns[which]
+    label = problem.label[which]
+    directions = problem.directions
+    # interpret applies no monotone constraint to a pair's term, so a constrained feature joins no pair.
     barred = [(j, k) for j, k in combinations(range(len(directions)), 2) if directions[j] or directions[k]]
     model = ExplainableBoostingClassifier(
         feature_types=["nominal" if category else "continuous" for category in problem.categorical],
@@ -80,11 +85,12 @@ def to_tables(model: Any) -> Ebm:
         cuts: list[Floats] = []
         for axis, column in enumerate(columns):
             levels = model.bins_[column]
+            # A feature has finer bins for its own term than for a pair's, unless one set serves both.
             bins = levels[min(len(levels), len(columns)) - 1]
             # interpret's first bin is for a missing value, and its last for one that it does not know.
             if isinstance(bins, dict):
-                places = {int(float(code)): place for code, place in bins.items()}
-                order = [places.get(code, -1) for code in range(max(places, default=-1) + 2)]
+                bin_of_code = {int(float(code)): index for code, index in bins.items()}
+                order = [bin_of_code.get(code, -1) for code in range(max(bin_of_code, default=-1) + 2)]
                 cuts.append(np.arange(0.5, len(order) - 1, dtype=float))
             else:
                 order = list(range(1, len(bins) + 2))
@@ -103,6 +109,6 @@ def _bags(label: Flags, count: int) -> Any:
     ends = label & ~np.append(label[1:], False)
     runs = int(ends.sum())
     block = np.minimum(ends.cumsum() - ends, runs - 1) * min(_BLOCKS, runs) // runs
-    hands = min(_HANDS, runs)
-    aside = block[:, None] % hands == np.arange(count) % hands
-    return np.where(aside & (hands > 1), -1, 1).astype(np.int8)
+    groups = min(_HELD_OUT_EVERY, runs)
+    held_out = block[:, None] % groups == np.arange(count) % groups
+    return np.where(held_out & (groups > 1), -1, 1).astype(np.int8)

@@ -1,4 +1,4 @@
-"""Judging a finished model on a period of one's own choosing."""
+"""Testing a finished model on a period that the caller chooses."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from wagonwatch.core.features.snapshots import take_snapshots
 from wagonwatch.core.model.card import ModelCard
 from wagonwatch.core.times import DAY, parse_time
 from wagonwatch.offline.training.outcomes import FailureHistory
-from wagonwatch.offline.training.pipeline import judge
+from wagonwatch.offline.training.pipeline import measure_held_out
 from wagonwatch.offline.training.schedule import regular_times
 from wagonwatch.offline.training.table import Labelled
 
@@ -19,10 +19,11 @@ def evaluate(
 ) -> ModelCard:
     """The model's card, with `held_out` and `metrics` for every wagon in service from `first` to `last`.
 
-    No row is left out, so the caller vouches that the data holds every failure up to a horizon later.
+    No row is left out, so the data must hold every failure up to one horizon after `last`.
     """
     model = load_model(model_folder)
-    fleet, until = model.fleet, model.card.trained_until
+    fleet = model.fleet
+    until = model.card.trained_until
     start, end = (parse_time(text, fleet.conventions.zone) for text in (first, last))
     if until and parse_time(until) > start:
         raise UserError(f"The model has seen events up to {until}. Train it with --until {first}.")
@@ -30,4 +31,4 @@ def evaluate(
     rows = take_snapshots(fleet, timeline, regular_times(fleet, every, start, end), active_days)
     fails_at = FailureHistory.of(timeline).next_failure(rows.wagon, rows.as_of)
     table = Labelled(rows, fails_at, round(fleet.label.horizon_days * DAY))
-    return model.card.model_copy(update=judge(model, table))
+    return model.card.model_copy(update=measure_held_out(model, table))

@@ -10,7 +10,7 @@ from wagonwatch.core.model.card import ModelCard
 from wagonwatch.core.model.coding import Coding
 from wagonwatch.core.model.profile import profile_inputs
 from wagonwatch.core.model.risk_model import RiskModel, to_risk
-from wagonwatch.offline.training.calibration import fit_line, level
+from wagonwatch.offline.training.calibration import fit_line, line_with_mean
 from wagonwatch.offline.training.learner import Settings, TrainingSet, learner
 from wagonwatch.offline.training.rule import best_rule
 from wagonwatch.offline.training.split import validation_folds
@@ -35,26 +35,33 @@ def fit_model(
     quick: bool = False,
     known: Settings | None = None,
 ) -> Fitted:
-    """Search, stop and calibrate on rows set aside, then fit to all the rows. `known` spares the search."""
-    inputs, features = profile_inputs(fleet, table.rows), fleet.features.values()
+    """Tune and calibrate on validation folds, then fit to all the rows.
+
+    With `known` settings there is no search.
+    """
+    inputs = profile_inputs(fleet, table.rows)
     problem = TrainingSet(
-        fleet.feature_names,
-        Coding(fleet, inputs).encode(table.rows.values),
-        table.label,
-        [feature.is_category for feature in features],
-        [_SIGNS[f.direction] if fleet.training.monotone and not f.is_category else 0 for f in features],
-        table.repeats,
+        names=fleet.feature_names,
+        columns=Coding(fleet, inputs).encode(table.rows.values),
+        label=table.label,
+        categorical=[feature.is_category for feature in fleet.features.values()],
+        directions=_monotone_directions(fleet),
+        repeats=table.repeats,
     )
-    settings, unseen = learner(kind).tune(problem, validation_folds(table), quick=quick, known=known)
+    settings, fold_log_odds = learner(kind).tune(problem, validation_folds(table), quick=quick, known=known)
     files = learner(kind).fit(problem, settings)
     scorer = open_scorer(kind, files)
-    log_odds, judged = scorer.log_odds(problem.columns), ~np.isnan(unseen)
-    line = fit_line(unseen[judged], table.label[judged], table.repeats)
-    unseen_risk = to_risk(line.slope * unseen[judged] + line.intercept)
-    if not judged.all():
-        # The last fit has seen the late period, and needs less of a correction for drift than the first.
-        line = level(line.slope, log_odds[judged], float(table.label[judged].mean()))
-    thresholds, basis = choose_thresholds(fleet, table if judged.all() else table.take(judged), unseen_risk)
+    log_odds = scorer.log_odds(problem.columns)
+
+    tested = ~np.isnan(fold_log_odds)
+    line = fit_line(fold_log_odds[tested], table.label[tested], table.repeats)
+    tested_risk = to_risk(line.slope * fold_log_odds[tested] + line.intercept)
+    tested_rows = table
+    if not tested.all():
+        # The only fold was a late period. The final fit has seen it, and needs less correction for drift.
+        line = line_with_mean(line.slope, log_odds[tested], float(table.label[tested].mean()))
+        tested_rows = table.take(tested)
+    thresholds, basis = choose_thresholds(fleet, tested_rows, tested_risk)
     card = ModelCard.model_validate(
         {
             "kind": kind,
@@ -69,3 +76,10 @@ def fit_model(
         }
     )
     return Fitted(RiskModel("", fleet, card, scorer), files)
+
+
+def _monotone_directions(fleet: FleetConfig) -> list[int]:
+    return [
+        _SIGNS[feature.direction] if fleet.training.monotone and not feature.is_category else 0
+        for feature in fleet.features.values()
+    ]

@@ -1,4 +1,4 @@
-"""What a kind of model has to offer to be trained."""
+"""The interface that a kind of model implements in order to be trained."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,7 +35,10 @@ class Learner(Protocol):
     def tune(
         self, problem: TrainingSet, folds: Sequence[Fold], *, quick: bool, known: Settings | None
     ) -> tuple[Settings, Floats]:
-        """Settings, as JSON, and log-odds for each row that a fold judges, from a fit to the fold's others.
+        """The chosen settings, which must be JSON, and each row's out-of-sample log-odds.
+
+        A row's log-odds come from a fit to the training side of the fold that tests it. They are NaN
+        for a row that no fold tests.
 
         `known` are the settings found on an earlier part of the same history: no new search is needed.
         """

@@ -1,24 +1,20 @@
-"""How well risks rank wagons, and how far they can be taken at their word."""
+"""How well risks rank wagons, and how well they are calibrated."""
 
 from typing import Any
 
-import numpy as np
 from sklearn.metrics import average_precision_score, brier_score_loss, log_loss, roc_auc_score
 
 from wagonwatch.core.events.batch import Floats
+from wagonwatch.core.model.calibration_bands import calibration_bands
 from wagonwatch.offline.training.outcomes import Flags
 
 TITLES = {"auc": "AUC", "average_precision": "average precision", "log_loss": "log loss", "brier": "Brier"}
 _HIGHER_IS_BETTER = ("auc", "average_precision")
-# Alerts come from the top of the ranking, so the bands narrow towards it.
-_BANDS = (0.5, 0.8, 0.95, 0.99)
 
 
 def measure(label: Flags, risk: Floats, ranking: Floats | None = None) -> dict[str, Any]:
     """`ranking` orders the rows more finely than `risk`, if given."""
     ranking = risk if ranking is None else ranking
-    band = np.unique(np.quantile(risk, _BANDS, method="lower")).searchsorted(risk)
-    bands = [band == b for b in np.unique(band)]
     return {
         "auc": _rounded(roc_auc_score(label, ranking)),
         "average_precision": _rounded(average_precision_score(label, ranking)),
@@ -28,11 +24,11 @@ def measure(label: Flags, risk: Floats, ranking: Floats | None = None) -> dict[s
         "failure_rate": _rounded(label.mean()),
         "calibration": [
             {
-                "rows": int(b.sum()),
-                "predicted": _rounded(risk[b].mean()),
-                "observed": _rounded(label[b].mean()),
+                "rows": int(band.sum()),
+                "predicted": _rounded(risk[band].mean()),
+                "observed": _rounded(label[band].mean()),
             }
-            for b in bands
+            for band in calibration_bands(risk)
         ],
     }
 
@@ -50,7 +46,12 @@ def at_threshold(label: Flags, risk: Floats, threshold: float) -> dict[str, floa
 
 def rule_leads(model: dict[str, Any], rule: dict[str, Any]) -> list[str]:
     """The measures on which the model fails to beat the rule."""
-    return [key for key in TITLES if (rule[key] - model[key]) * (1 if key in _HIGHER_IS_BETTER else -1) >= 0]
+    leads = []
+    for key in TITLES:
+        rule_ahead = rule[key] >= model[key] if key in _HIGHER_IS_BETTER else rule[key] <= model[key]
+        if rule_ahead:
+            leads.append(key)
+    return leads
 
 
 def _rounded(number: Any) -> float:

@@ -23,7 +23,7 @@ from wagonwatch.core.model.trees.treeshap import TreeShap
 from wagonwatch.core.times import NEVER, parse_time
 from wagonwatch.offline.training.calibration import fit_line
 from wagonwatch.offline.training.fitting import Fitted
-from wagonwatch.offline.training.pipeline import judge, package
+from wagonwatch.offline.training.pipeline import measure_held_out, package
 from wagonwatch.offline.training.rule import best_rule
 from wagonwatch.offline.training.split import require_failures
 from wagonwatch.offline.training.table import known_by, labelled_table
@@ -34,27 +34,31 @@ _LARGEST_CODE = 100_000
 
 
 @dataclass(frozen=True)
-class Foreign:
+class ForeignModel:
+    """A model that was trained elsewhere: LightGBM's text, and what was parsed from it."""
+
     text: str
     forest: Forest
     scorer: TreeShap
 
     def span(self, column: int) -> tuple[float, float] | None:
         """The range of a numeric column in the model's own training data."""
-        line = re.search(r"^feature_infos=(.*)$", self.text, re.MULTILINE)
-        spans = line[1].split() if line else []
-        found = re.fullmatch(r"\[(\S+):(\S+)\]", spans[column]) if column < len(spans) else None
-        return (float(found[1]), float(found[2])) if found else None
+        line = re.search(r"^feature_infos=(?P<spans>.*)$", self.text, re.MULTILINE)
+        spans = line["spans"].split() if line else []
+        if column >= len(spans):
+            return None
+        found = re.fullmatch(r"\[(?P<low>\S+):(?P<high>\S+)\]", spans[column])
+        return (float(found["low"]), float(found["high"])) if found else None
 
     def splits(self, column: int) -> Any:
-        """How the trees read a column: a row for each way, and none if they never do."""
+        """A row for each way in which the trees read a column. It is empty if they never split on it."""
         return self.forest.columns[self.forest.columns["feature"] == column]
 
 
-def read_foreign(path: Path) -> Foreign:
+def read_foreign(path: Path) -> ForeignModel:
     try:
         text = path.read_text(encoding="utf-8-sig")
-        return Foreign(text, read_forest(text), TreeShap.from_text(text))
+        return ForeignModel(text, read_forest(text), TreeShap.from_text(text))
     except UnicodeDecodeError:
         raise UserError(
             f"{path} is not text. A pickle is never opened, since it can run code. "
@@ -65,7 +69,7 @@ def read_foreign(path: Path) -> Foreign:
 
 
 def import_model(
-    foreign: Foreign,
+    foreign: ForeignModel,
     fleet: FleetConfig,
     fleet_text: str,
     timeline: Timeline,
@@ -79,7 +83,8 @@ def import_model(
     since = NEVER if typed_since is None else parse_time(typed_since, fleet.conventions.zone)
     table = labelled_table(fleet, timeline, since)
     require_failures(table)
-    profiles, inputs = profile_inputs(fleet, table.rows), {}
+    profiles = profile_inputs(fleet, table.rows)
+    inputs = {}
     for column, name in enumerate(names):
         values = table.rows.values[:, fleet.feature_names.index(name)]
         if fleet.features[name].is_category:
@@ -87,7 +92,8 @@ def import_model(
         else:
             inputs[name] = _as_number(name, profiles[name], values, foreign, column)
     log_odds = foreign.scorer.log_odds(Coding(fleet, inputs).encode(table.rows.values))
-    if (auc := roc_auc_score(table.label, log_odds)) < _LEAST_AUC:
+    auc = roc_auc_score(table.label, log_odds)
+    if auc < _LEAST_AUC:
         raise UserError(
             f"The model does not fit this data: its AUC is {auc:.2f}, where chance gives 0.50. Check that it "
             "predicts failure, and that its features mean what those of fleet.toml do, in the same units."
@@ -104,7 +110,7 @@ def import_model(
         rule=best_rule(fleet, table),
     )
     model = RiskModel("", fleet, card, foreign.scorer)
-    findings = judge(model, table)
+    findings = measure_held_out(model, table)
     return package(Fitted(model, {TREES: foreign.text.encode()}), fleet_text, timeline, table, findings)
 
 
@@ -125,12 +131,13 @@ def _match_names(forest: Forest, fleet: FleetConfig) -> list[str]:
     names = [ours[name] for name in forest.feature_names]
     if len(set(names)) < len(names):
         raise UserError("Two of the model's features have the same name. Train it with distinct names.")
-    if unused := [name for name in fleet.features if name not in names]:
+    unused = [name for name in fleet.features if name not in names]
+    if unused:
         notice(f"The model does not use {', '.join(unused)}. Their contributions will be 0.")
     return names
 
 
-def _match_categories(foreign: Foreign, fleet: FleetConfig, names: list[str]) -> dict[str, list[Any]]:
+def _match_categories(foreign: ForeignModel, fleet: FleetConfig, names: list[str]) -> dict[str, list[Any]]:
     """The text lists the pandas categories in column order, without saying whose they are."""
     lists = foreign.forest.pandas_categories
     declared = [name for name in names if fleet.features[name].is_category]
@@ -147,7 +154,7 @@ def _match_categories(foreign: Foreign, fleet: FleetConfig, names: list[str]) ->
 
 
 def _as_category(name: str, profile: InputProfile, values: Floats, listed: list[Any] | None) -> InputProfile:
-    """With the model's own codes, which are the values themselves unless pandas listed others."""
+    """The profile with the model's coding: the order that pandas listed, or else each value as its code."""
     words = {_spelling(word): word for word in reversed(profile.categories)}
     if listed is None:
         if not all(word.isascii() and word.isdigit() and int(word) < _LARGEST_CODE for word in words):
@@ -173,23 +180,27 @@ def _spelling(category: Any) -> str:
     text = str(category)
     if text.lower() in ("true", "false"):
         return text.lower()
-    whole = re.fullmatch(r"0*([0-9]+)(\.0*)?", text)
-    return whole[1] if whole else text
+    whole = re.fullmatch(r"0*(?P<digits>[0-9]+)(\.0*)?", text)
+    return whole["digits"] if whole else text
 
 
 def _as_number(
-    name: str, profile: InputProfile, values: Floats, foreign: Foreign, column: int
+    name: str, profile: InputProfile, values: Floats, foreign: ForeignModel, column: int
 ) -> InputProfile:
-    splits, span = foreign.splits(column), foreign.span(column)
+    splits = foreign.splits(column)
+    span = foreign.span(column)
     if not len(splits):
         return profile
     if profile.missing_share == 1:
         raise UserError(f"The model does not fit this data: it relies on {name}, which is always missing.")
-    if span and (outside := ((values < span[0]) | (values > span[1])).mean()) > 0.25:
-        notice(
-            f"{name} lies outside the model's training range, {span[0]:g} to {span[1]:g}, "
-            f"in {outside:.0%} of snapshots. Check its unit."
-        )
+    if span:
+        low, high = span
+        outside = ((values < low) | (values > high)).mean()
+        if outside > 0.25:
+            notice(
+                f"{name} lies outside the model's training range, {low:g} to {high:g}, "
+                f"in {outside:.0%} of snapshots. Check its unit."
+            )
     if profile.missing_share and (splits["if_nan"] == 0).all() and not splits["categorical"].any():
         notice(
             f"The model never saw {name} missing, and would read that as 0. It is missing in "

@@ -15,7 +15,7 @@ from wagonwatch.core.model.card import ModelCard
 from wagonwatch.core.times import parse_time
 from wagonwatch.offline.training.summary import summarise
 
-# Of the fleet, its text, its history and the time after which nothing is known.
+# Its arguments are the configuration, the text of fleet.toml, the history, and the time given by `--until`.
 Maker = Callable[[FleetConfig, str, Timeline, int | None], ModelFiles]
 
 
@@ -25,13 +25,13 @@ def make_model(data: Path, out: Path, typed_until: str | None, make: Maker) -> s
     until = None if typed_until is None else parse_time(typed_until, fleet.conventions.zone)
     files = make(fleet, fleet_text, _timeline(data, fleet), until)
     write_model(files, out)
-    return (
-        f"{summarise(ModelCard.model_validate_json(files[CARD]))}\n\nWrote model {model_id(files)} to {out}."
-    )
+    summary = summarise(ModelCard.model_validate_json(files[CARD]))
+    return f"{summary}\n\nWrote model {model_id(files)} to {out}."
 
 
 def _timeline(data: Path, fleet: FleetConfig) -> Timeline:
     history = open_history(data, fleet, strict=True)
-    if cause := unmatched_label(fleet, history):
+    cause = unmatched_label(fleet, history)
+    if cause:
         raise UserError(f"There are no failures to learn from. {cause}")
     return to_timeline(history, fleet)

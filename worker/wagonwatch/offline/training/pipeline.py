@@ -32,30 +32,35 @@ def train(
     quick: bool = False,
     kind: str = "lightgbm",
 ) -> ModelFiles:
-    """Judge a trial on the last period, then fit the same recipe to all that was known by `until`."""
+    """The files of a model of all that was known by `until`.
+
+    Its test figures are those of a trial: a model fitted in the same way, but without the last period.
+    """
     check_costs(fleet)
     timeline = known_by(timeline, until)
     table = labelled_table(fleet, timeline, quick=quick)
     fold = hold_out(table)
     with progress("Fitting a trial without the last period"):
-        trial = fit_model(fleet, table.take(fold.learn), kind, quick=quick)
+        trial = fit_model(fleet, table.take(fold.train), kind, quick=quick)
     with progress("Fitting the model to the whole history"):
         final = fit_model(fleet, table, kind, known=trial.model.card.settings)
-    findings = judge(trial.model, table.take(fold.judge))
+    findings = measure_held_out(trial.model, table.take(fold.test))
     trial_files = trial.files | {CARD: _card_bytes(trial.model.card)}
     files = final.files | {TRIAL + name: content for name, content in trial_files.items()}
     return package(Fitted(final.model, files), fleet_text, timeline, table, findings)
 
 
-def judge(model: RiskModel, held_out: Labelled) -> dict[str, Any]:
+def measure_held_out(model: RiskModel, held_out: Labelled) -> dict[str, Any]:
     """A card's `held_out` and `metrics`, for the model and for the rule that was chosen with it."""
-    fleet, values, label = model.fleet, held_out.rows.values, held_out.label
+    fleet = model.fleet
+    values = held_out.rows.values
+    label = held_out.label
     risk = model.risk(values)
     metrics: dict[str, Any] = {
         "model": measure(label, risk),
         "alerts": at_threshold(label, risk, model.card.thresholds.raise_at),
     }
-    # Beating a rule that was an unlucky choice is no victory, so the best for these very rows is kept too.
+    # The rule chosen in training may have been unlucky, so the best rule for these rows is measured too.
     for side, rule in (
         ("rule", model.card.rule),
         ("hindsight", best_rule(fleet, held_out, categories=False)),
@@ -85,7 +90,7 @@ def _card_bytes(card: ModelCard) -> bytes:
 
 
 def _background(model: RiskModel, table: Labelled) -> bytes:
-    """A row from each equal slice of the ranking, nearest to the slice's mean risk."""
+    """A small sample with the table's spread of risk: the most typical row of each slice of the ranking."""
     risk = model.risk(table.rows.values)
     slices = np.array_split(np.argsort(risk, kind="stable"), min(_BACKGROUND_ROWS, len(risk)))
     drawn = np.array([rows[np.abs(risk[rows] - risk[rows].mean()).argmin()] for rows in slices])

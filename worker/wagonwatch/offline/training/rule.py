@@ -1,4 +1,4 @@
-"""The best rule on a single feature, which a model has to beat to be worth its keep."""
+"""The best rule on a single feature, which is the baseline that a model has to beat."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -13,22 +13,30 @@ from wagonwatch.core.model.card import Rule
 from wagonwatch.offline.training.outcomes import Flags
 from wagonwatch.offline.training.table import Labelled
 
+# A rule's direction, in words. A rule on a category has none.
+ORDERS = {"up": "highest first", "down": "lowest first", None: "riskiest category first"}
+
 _BINS = 200
 _MOST_ROWS = 200_000
 
 
 def best_rule(fleet: FleetConfig, table: Labelled, *, categories: bool = True) -> Rule | None:
     """The rule with the best average precision on `table`. None if no feature varies."""
-    # A bin's risk is drawn towards the fleet's, as by this many more rows.
+    # Each bin's risk is smoothed, as if it had this many more rows at the fleet's failure rate.
     prior = 5 * table.repeats
     if len(table) > _MOST_ROWS:
         table = table.take(np.sort(np.random.default_rng(0).choice(len(table), _MOST_ROWS, replace=False)))
     found: list[tuple[float, Rule]] = []
     for j, (name, feature) in enumerate(fleet.features.items()):
         column = np.ascontiguousarray(table.rows.values[:, j])
-        if (categories or not feature.is_category) and len(np.unique(column)) > 1:
-            found += (_by_category if feature.is_category else _by_value)(name, column, table, prior)
-    return max(found, key=lambda pair: pair[0])[1] if found else None
+        if (feature.is_category and not categories) or len(np.unique(column)) < 2:
+            continue
+        candidates = _by_category if feature.is_category else _by_value
+        found += candidates(name, column, table, prior)
+    if not found:
+        return None
+    _, best = max(found, key=lambda scored: scored[0])
+    return best
 
 
 def rule_risk(rule: Rule, fleet: FleetConfig, values: Floats) -> Floats:
@@ -47,11 +55,13 @@ def rule_ranking(rule: Rule, fleet: FleetConfig, values: Floats) -> Floats:
     if rule.direction is None:
         return risk
     column = values[:, fleet.feature_names.index(rule.feature)] * (1 if rule.direction == "up" else -1)
-    by_risk, by_value = (np.unique(part, return_inverse=True)[1] for part in (risk, column))
+    _, by_risk = np.unique(risk, return_inverse=True)
+    _, by_value = np.unique(column, return_inverse=True)
     return by_risk + by_value / (len(column) + 1)
 
 
 def _by_value(name: str, column: Floats, table: Labelled, prior: float) -> Iterator[tuple[float, Rule]]:
+    """A rule for each direction, with its average precision. The last bin holds the missing values."""
     given = np.sort(column[~np.isnan(column)])
     steps = np.unique(given[np.arange(_BINS) * len(given) // _BINS])[1:]
     bins = np.where(np.isnan(column), len(steps) + 1, steps.searchsorted(column, "right"))
@@ -60,17 +70,19 @@ def _by_value(name: str, column: Floats, table: Labelled, prior: float) -> Itera
     missing_risk = float((failed[-1] + prior * rate) / (rows[-1] + prior))
     directions: tuple[Literal["up", "down"], ...] = ("up", "down")
     for direction in directions:
-        # Fitted twice: first to pool the bins into steps, then to draw the thin steps towards the fleet.
+        # Fitted twice: first to pool the bins into steps, then to keep the smoothed steps in order.
         risks = isotonic_regression(
             failed[:-1] / rows[:-1], sample_weight=rows[:-1], increasing=direction == "up"
         )
         starts = np.flatnonzero(np.diff(risks, prepend=-1))
-        pooled_failed, pooled_rows = (np.add.reduceat(part[:-1], starts) for part in (failed, rows))
-        drawn = (pooled_failed + prior * rate) / (pooled_rows + prior)
-        pooled = isotonic_regression(drawn, sample_weight=pooled_rows, increasing=direction == "up")
-        # Judged by the plain order of values, which unlike the steps was not fitted to these rows.
-        place = np.arange(len(risks)) if direction == "up" else np.arange(len(risks))[::-1]
-        order = np.append(place, np.count_nonzero(risks < missing_risk) - 0.5)
+        pooled_failed = np.add.reduceat(failed[:-1], starts)
+        pooled_rows = np.add.reduceat(rows[:-1], starts)
+        smoothed = (pooled_failed + prior * rate) / (pooled_rows + prior)
+        pooled = isotonic_regression(smoothed, sample_weight=pooled_rows, increasing=direction == "up")
+        # Scored by the plain order of values, which unlike the steps was not fitted to these rows.
+        rank = np.arange(len(risks)) if direction == "up" else np.arange(len(risks))[::-1]
+        missing_rank = np.count_nonzero(risks < missing_risk) - 0.5
+        order = np.append(rank, missing_rank)
         merit = average_precision_score(
             np.repeat([1, 0], len(order)), np.tile(order, 2), sample_weight=np.append(failed, rows - failed)
         )
@@ -92,10 +104,11 @@ def _by_category(name: str, column: Floats, table: Labelled, prior: float) -> It
         failed, rows = _tally(bins[among], table.label[among], len(keys))
         return np.asarray((failed + prior * rate) / (rows + prior))
 
-    # Each half of the wagons is judged by the other's rates, or a category for every wagon would win.
-    odd = np.unique(table.rows.wagon, return_inverse=True)[1] % 2 == 1
+    # Each half of the wagons is scored by the other's rates. Otherwise a category for every wagon would win.
+    odd = table.wagon_index % 2 == 1
     merit = average_precision_score(table.label, np.where(odd, risks(~odd)[bins], risks(odd)[bins]))
-    named, whole = ~np.isnan(keys), risks(slice(None))
+    named = ~np.isnan(keys)
+    whole = risks(slice(None))
     rule = Rule(
         feature=name,
         direction=None,
@@ -107,4 +120,7 @@ def _by_category(name: str, column: Floats, table: Labelled, prior: float) -> It
 
 
 def _tally(bins: Ints, label: Flags, count: int) -> tuple[Floats, Floats]:
-    return np.bincount(bins, label, count).astype(float), np.bincount(bins, minlength=count).astype(float)
+    """The failing rows in each bin, and all its rows."""
+    failed = np.bincount(bins, weights=label, minlength=count)
+    rows = np.bincount(bins, minlength=count)
+    return failed.astype(float), rows.astype(float)

@@ -11,8 +11,10 @@ from wagonwatch.core.features.snapshots import Timeline, service_spans
 from wagonwatch.core.model.profile import scattered
 from wagonwatch.core.times import DAY, HOUR, to_datetime, to_micros
 
-MAX_ROWS, MAX_CELLS = 1_500_000, 40_000_000
-_WANTED_ROWS, _QUICK_ROWS = 100_000, 30_000
+MAX_ROWS = 1_500_000
+MAX_CELLS = 40_000_000
+_WANTED_ROWS = 100_000
+_QUICK_ROWS = 30_000
 # Fewer times than this would miss phases of the year, the month or the week.
 _LEAST_TIMES = 48
 
@@ -41,15 +43,13 @@ def plan_snapshots(
     of_wagons = f", of {share:.0%} of the wagons" if share < 0.995 else ""
     notice(f"To keep the table near {limit:,} rows, taking {count:,} of {len(times):,} snapshots{of_wagons}.")
     times = np.unique(times[((np.arange(count) + scattered(count)) * (len(times) / count)).astype(int)])
-    if of_wagons:
-        events = timeline.events
-        drawn = np.array([digest(wagon) / 2**64 + 0.5 < share for wagon in events.wagon_ids])
-        return (
-            Timeline(timeline.layout, events.take(drawn[events.rows["wagon"]]), timeline.patience),
-            times,
-            share,
-        )
-    return timeline, times, 1.0
+    if not of_wagons:
+        return timeline, times, 1.0
+    events = timeline.events
+    # Drawn by a signed hash of the id, so that the same wagons are drawn every time.
+    drawn = np.array([digest(wagon) / 2**64 + 0.5 < share for wagon in events.wagon_ids])
+    sampled = Timeline(timeline.layout, events.take(drawn[events.rows["wagon"]]), timeline.patience)
+    return sampled, times, share
 
 
 def regular_times(fleet: FleetConfig, every: str, start: int, end: int) -> Ints:
@@ -61,5 +61,6 @@ def regular_times(fleet: FleetConfig, every: str, start: int, end: int) -> Ints:
         times = np.array([to_micros(datetime(m // 12, m % 12 + 1, 1, tzinfo=zone)) for m in months])
     else:
         midnight = to_micros(first.replace(hour=0, minute=0, second=0, microsecond=0))
-        times = np.arange(midnight, end + 1, int(every[:-1]) * (DAY if every[-1] == "d" else HOUR))
+        unit = DAY if every.endswith("d") else HOUR
+        times = np.arange(midnight, end + 1, int(every[:-1]) * unit)
     return times[(times >= start) & (times <= end)]

@@ -1,4 +1,4 @@
-"""Keeping the rows that judge a model apart from those that it learns from."""
+"""Keeping the rows that test a model apart from those that it learns from."""
 
 from typing import NamedTuple
 
@@ -10,23 +10,27 @@ from wagonwatch.offline.training.outcomes import Flags
 from wagonwatch.offline.training.table import Labelled
 
 LEAST_FAILURES = 15
-_LEAST_LEARNT, _LEAST_JUDGED = 6, 3
-# With fewer failures than this in one late period, stopping and calibration would follow its luck.
+_LEAST_TO_TRAIN = 6
+_LEAST_TO_TEST = 3
+# With fewer failures than this in one late period, early stopping and calibration would follow noise.
 _PLENTY = 200
 _FOLDS = 4
 
 
 class Fold(NamedTuple):
-    learn: Flags
-    judge: Flags
+    """Two masks over a table's rows."""
+
+    train: Flags
+    test: Flags
 
 
 def hold_out(table: Labelled) -> Fold:
     """The last period, and the rows whose horizons end before it starts."""
     require_failures(table)
-    for share in (0.8, 0.7, 0.6, 0.9) if table.failures() >= _PLENTY else (0.7, 0.8, 0.9, 0.6, 0.5):
+    shares = (0.8, 0.7, 0.6, 0.9) if table.failures() >= _PLENTY else (0.7, 0.8, 0.9, 0.6, 0.5)
+    for share in shares:
         fold = _cut(table, share)
-        enough = table.failures(fold.learn) >= _LEAST_LEARNT and table.failures(fold.judge) >= _LEAST_JUDGED
+        enough = table.failures(fold.train) >= _LEAST_TO_TRAIN and table.failures(fold.test) >= _LEAST_TO_TEST
         if enough and _is_mixed(table, fold):
             return fold
     raise UserError(
@@ -38,7 +42,8 @@ def hold_out(table: Labelled) -> Fold:
 
 
 def require_failures(table: Labelled) -> None:
-    if (failures := table.failures()) < LEAST_FAILURES:
+    failures = table.failures()
+    if failures < LEAST_FAILURES:
         raise UserError(
             f"Too few failures to learn from: {failures} follow a snapshot within the horizon, and "
             f"{LEAST_FAILURES} is the least. Give more wagons or a longer history, or widen [label] in "
@@ -51,17 +56,19 @@ def require_failures(table: Labelled) -> None:
 
 
 def validation_folds(table: Labelled) -> list[Fold]:
-    """For search, stopping and calibration: a late period if it has plenty, else every wagon in turn."""
+    """Folds for tuning and calibration: one late period if it has many failures, else groups of wagons."""
     late = _cut(table, 0.8)
     if min(table.failures(side) for side in late) >= _PLENTY and _is_mixed(table, late):
         return [late]
-    wagon = np.unique(table.rows.wagon, return_inverse=True)[1]
+    wagon = table.wagon_index
     failing = np.bincount(wagon, table.label)
     if np.count_nonzero(failing) >= _FOLDS:
-        # Dealt out by their failures, so that each fold gets its share.
-        hand = (np.argsort(np.argsort(-failing, kind="stable")) % _FOLDS)[wagon]
-        return [Fold(hand != k, hand == k) for k in range(_FOLDS)]
-    if not _is_mixed(table, halves := _cut(table, 0.6)):
+        # Wagons go to the folds in turn, most failures first, so that each fold gets its share.
+        rank = np.argsort(np.argsort(-failing, kind="stable"))
+        fold_of_row = (rank % _FOLDS)[wagon]
+        return [Fold(fold_of_row != k, fold_of_row == k) for k in range(_FOLDS)]
+    halves = _cut(table, 0.6)
+    if not _is_mixed(table, halves):
         raise UserError(
             "Too few failures to learn from: they come from a handful of wagons over a short time. "
             "Give more wagons or a longer history."
@@ -70,10 +77,12 @@ def validation_folds(table: Labelled) -> list[Fold]:
 
 
 def _is_mixed(table: Labelled, fold: Fold) -> bool:
+    """Whether both sides have rows that fail and rows that do not."""
     return all(table.label[side].any() and not table.label[side].all() for side in fold)
 
 
 def _cut(table: Labelled, share: float) -> Fold:
+    """Split in time after `share` of the failing rows, with a gap of one horizon between the sides."""
     as_of = table.rows.as_of
     start = np.quantile(as_of[table.label], share, method="lower")
     return Fold(as_of + table.horizon <= start, as_of >= start)

@@ -4,7 +4,9 @@ from typing import Any
 
 from wagonwatch.core.model.card import ModelCard, Period
 from wagonwatch.offline.training.metrics import TITLES, rule_leads
+from wagonwatch.offline.training.rule import ORDERS
 
+# With fewer failures in the test, the summary calls its figures rough.
 _STEADY_FROM = 50
 
 
@@ -57,7 +59,9 @@ def _measures(card: ModelCard) -> list[str]:
 
 
 def _verdict(card: ModelCard) -> list[str]:
-    model, rule, best = (card.metrics.get(side, {}) for side in ("model", "rule", "hindsight"))
+    model = card.metrics.get("model", {})
+    rule = card.metrics.get("rule", {})
+    best = card.metrics.get("hindsight", {})
     if not rule:
         return ["No feature varies, so there is no rule to compare with, and the model can tell you nothing."]
     lines = [f"The rule sorts wagons by one feature: {_describe(rule)}."]
@@ -87,8 +91,7 @@ def _verdict(card: ModelCard) -> list[str]:
 
 
 def _describe(rule: dict[str, Any]) -> str:
-    ways = {"up": "highest first", "down": "lowest first", None: "riskiest category first"}
-    return f"{rule['feature']}, {ways[rule['direction']]}"
+    return f"{rule['feature']}, {ORDERS[rule['direction']]}"
 
 
 def _period(period: Period) -> str:

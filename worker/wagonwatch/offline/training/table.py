@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import polars as pl
 
 from wagonwatch.adapters.terminal.progress import notice, progress
@@ -19,7 +20,7 @@ from wagonwatch.offline.training.schedule import plan_snapshots
 
 @dataclass(frozen=True)
 class Labelled:
-    """Rows are by wagon, then by time, and every one's horizon has run its course."""
+    """Snapshots with their outcomes, ordered by wagon and then by time. Every row's horizon has ended."""
 
     rows: Snapshots
     # When the wagon next failed, or FOREVER.
@@ -39,18 +40,25 @@ class Labelled:
         return replace(self, rows=self.rows.take(which), fails_at=self.fails_at[which])  # type: ignore[call-overload]
 
     def failures(self, among: Flags | bool = True) -> int:
-        """How many different failures the rows see coming."""
+        """How many distinct failures fall within the horizons of these rows."""
         seen = self.label & among
         return pl.DataFrame({"wagon": self.rows.wagon[seen], "time": self.fails_at[seen]}).n_unique()
 
+    @property
+    def wagon_index(self) -> Ints:
+        """Each row's wagon, numbered from 0 without gaps."""
+        _, index = np.unique(self.rows.wagon, return_inverse=True)
+        return index
+
     @cached_property
     def repeats(self) -> float:
-        """Rows for each failure. They tell much the same story, so they are not independent evidence."""
+        """The mean number of rows before each failure. They are much alike, so not independent evidence."""
         return max(int(self.label.sum()) / max(self.failures(), 1), 1.0)
 
     @property
     def period(self) -> Period:
-        start, end = to_iso(self.rows.as_of.min()), to_iso(self.rows.as_of.max())
+        start = to_iso(self.rows.as_of.min())
+        end = to_iso(self.rows.as_of.max())
         return Period(start=start, end=end, rows=len(self), failures=self.failures())
 
 
@@ -65,13 +73,15 @@ def labelled_table(
     fleet: FleetConfig, timeline: Timeline, since: int = NEVER, *, quick: bool = False
 ) -> Labelled:
     """Snapshots from `since` on, as `[training]` asks. Cut the timeline with `known_by` to end earlier."""
-    outcomes, days = FailureHistory.of(timeline), fleet.label.horizon_days
+    outcomes = FailureHistory.of(timeline)
+    days = fleet.label.horizon_days
     if not outcomes.failures.height:
         raise UserError(
             f"Too few failures to learn from: no event matches the label ({fleet.label.describe()}). "
             "Give a longer history, or set [label] in fleet.toml to the events that count as failures."
         )
-    start, end = max(outcomes.start, since), outcomes.end - round(days * DAY)
+    start = max(outcomes.start, since)
+    end = outcomes.end - round(days * DAY)
     if end <= start:
         raise UserError(
             f"The history is too short: its failures are on record from {to_iso(start)[:10]} to "
@@ -79,7 +89,8 @@ def labelled_table(
             "Give a longer history, or lower label.horizon_days. An event counts from its recorded_at, "
             "which must not be the day of the export."
         )
-    if undated := outcomes.retirements.filter(pl.col("known") == NEVER)["wagon"].n_unique():
+    undated = outcomes.retirements.filter(pl.col("known") == NEVER)["wagon"].n_unique()
+    if undated:
         notice(
             f"{undated:,} wagons are retired with no time, so their whole history is left out. "
             "To learn from it, give the day of retirement in a row of its own in the wagons file."
@@ -89,7 +100,7 @@ def labelled_table(
 
 
 def label_at(fleet: FleetConfig, timeline: Timeline, times: Ints, outcomes: FailureHistory) -> Labelled:
-    """The table at given times, less the rows whose horizon the records or the wagon do not outlast."""
+    """The table at given times, without rows whose horizon ends after the records do or the wagon retires."""
     horizon = round(fleet.label.horizon_days * DAY)
     # Failures in an unfinished horizon go too: keeping them alone would inflate the risk.
     times = times[times + horizon <= outcomes.end]

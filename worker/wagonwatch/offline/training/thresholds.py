@@ -12,12 +12,9 @@ from wagonwatch.offline.training.table import Labelled
 
 def check_costs(fleet: FleetConfig) -> None:
     alerts = fleet.alerts
-    if (
-        not alerts.raise_at
-        and alerts.miss_cost
-        and alerts.visit_cost
-        and alerts.visit_cost >= alerts.miss_cost
-    ):
+    if alerts.raise_at or not alerts.miss_cost or not alerts.visit_cost:
+        return
+    if alerts.visit_cost >= alerts.miss_cost:
         raise UserError(
             "fleet.toml: alerts.visit_cost: a visit costs as much as a missed failure, "
             "so no alert would pay. Check both costs."
@@ -26,7 +23,8 @@ def check_costs(fleet: FleetConfig) -> None:
 
 def choose_thresholds(fleet: FleetConfig, table: Labelled, risk: Floats) -> tuple[Thresholds, str]:
     """The thresholds, and why in words. `risk` is for rows that the model did not learn from."""
-    alerts, choices = fleet.alerts, []
+    alerts = fleet.alerts
+    choices = []
     if alerts.raise_at:
         return Thresholds.around(alerts.raise_at, alerts), "set in fleet.toml"
     if alerts.miss_cost and alerts.visit_cost:
