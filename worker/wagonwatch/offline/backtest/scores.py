@@ -43,7 +43,7 @@ class _Recorder(Engine):
         super().__init__(runtime)
         self.scores: list[Rows] = []
 
-    def _review(self, scored: ScoredBatch, steps: Rows, events: Events, rewind: object) -> None:
+    def _run_lifecycle(self, scored: ScoredBatch, steps: Rows, events: Events, rewind: object) -> None:
         given = scored.inputs.scores
         model = self.runtime.model
         rows = np.zeros(len(given), _SCORE)
