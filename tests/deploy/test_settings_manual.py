@@ -6,7 +6,7 @@ from tests.deploy.tools import ROOT
 from wagonwatch.adapters.settings import SECRETS, Settings
 from wagonwatch.cli import main
 
-MANUAL = (ROOT / "docs" / "settings.md").read_text()
+MANUAL = (ROOT / "docs" / "cli.md").read_text()
 
 
 def options(command):

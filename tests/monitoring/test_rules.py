@@ -19,7 +19,7 @@ def test_each_rule_fires_when_it_should_and_only_then():
 
 
 def test_the_manual_lists_every_rule_and_metric():
-    manual = (ROOT / "docs" / "monitoring.md").read_text()
+    manual = (ROOT / "docs" / "operations.md").read_text()
     assert set(re.findall(r"^\| `(Wagonwatch\w+)`", manual, re.M)) == RULES
     exposed = re.findall(r"^# TYPE (wagonwatch_\w+)", generate_latest().decode(), re.M)
     assert set(re.findall(r"^\| `(wagonwatch_\w+)`", manual, re.M)) == set(exposed)

@@ -1,4 +1,4 @@
-"""Apache Kafka and Redis behind TLS, granting exactly the rights that docs/security.md lists."""
+"""Apache Kafka and Redis behind TLS, granting exactly the rights that docs/deployment.md lists."""
 
 import re
 import secrets
@@ -15,7 +15,7 @@ from wagonwatch.local.apache_kafka import ApacheKafka
 from wagonwatch.local.processes import LOOPBACK, free_port
 from wagonwatch.local.redis_server import RedisServer
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "security.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
 
 
 @pytest.fixture(scope="package")

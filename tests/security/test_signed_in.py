@@ -224,7 +224,7 @@ def test_a_missing_redis_right_refuses_a_commit_whole(locked_redis):
 
 
 def test_a_cluster_needs_the_further_rights_that_the_manual_names(redis_env, locked_redis, pem):
-    further = re.search(r"On Redis Cluster, add `(.+?)`", (ROOT / "docs/security.md").read_text())[1]
+    further = re.search(r"On Redis Cluster, add `(.+?)`", (ROOT / "docs/deployment.md").read_text())[1]
     port = str(free_port())
     arguments = [*locked_redis.extra_args, *further.split(), "--tls-port", port, "--tls-cluster", "yes"]
     arguments += ["--cluster-enabled", "yes", "--cluster-port", str(free_port())]

@@ -141,7 +141,7 @@ def _client(kind: Any, settings: Settings, **options: Any) -> Iterator[Any]:
     except errors.AuthorizationError as error:
         raise UserError(
             f"Kafka at {settings.kafka} denied access ({type(error).__name__}). "
-            f"Grant this user the rights in docs/security.md, on the names that start with {settings.prefix}."
+            f"Grant this user the rights in docs/deployment.md, on names that start with {settings.prefix}."
         ) from None
     except _NO_ANSWER:
         # A broker hangs up after a wrong password, and kafka-python often loses the reply that said so.

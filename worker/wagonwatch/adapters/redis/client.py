@@ -78,7 +78,7 @@ async def connect(settings: Settings) -> AsyncIterator[Client]:
     except errors.NoPermissionError as error:
         raise UserError(
             f"Redis at {place} denied access: {error}. "
-            f"Grant this user the commands in docs/security.md, on the keys {settings.prefix}:*."
+            f"Grant this user the commands in docs/deployment.md, on the keys {settings.prefix}:*."
         ) from None
     except _REFUSALS:
         raise UserError(
