@@ -128,7 +128,7 @@ class BenchFleet:
                 await store.claim()
                 for first in range(0, len(share), 1000):
                     names, slots = zip(*share[first : first + 1000], strict=True)
-                    states, writes = WagonStates(base.layout), store.writes()
+                    states, writes = WagonStates(base.layout), store.transaction()
                     states.restore(names, [base[slot].tobytes() for slot in slots])
                     writes.records(states, [np.arange(len(names))], list(names))
                     writes.categories(base.categories)

@@ -17,9 +17,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tests.faults import verifier
+from tests.faults.cluster import ClusterHarness
 from tests.faults.launcher import until
 from tests.faults.servers import LoggedRedis, ReplyLoser
-from tests.faults.yard import Yard
 from wagonwatch.local.apache_kafka import ApacheKafka
 
 POINTS = (
@@ -45,8 +45,8 @@ _EVENTS_A_WAGON = 650
 class Chaos:
     """Each fault is a method. It has `share` events to send, so that it always strikes work in progress."""
 
-    def __init__(self, yard, proxy, workers, seed):
-        self.yard, self.proxy, self.random = yard, proxy, random.Random(seed)
+    def __init__(self, cluster, proxy, workers, seed):
+        self.cluster, self.proxy, self.random = cluster, proxy, random.Random(seed)
         self.share, self.crew = 0, [self._hire() for _ in range(workers)]
 
     def plan(self, count, kinds=FAULTS):
@@ -56,11 +56,11 @@ class Chaos:
 
     def strike(self, kind, share):
         self.share, self.victim = share, self.random.randrange(len(self.crew))
-        self.point, self.topic = self.random.choice(POINTS), self.random.choice(self.yard.names.outputs)
+        self.point, self.topic = self.random.choice(POINTS), self.random.choice(self.cluster.names.outputs)
         self._flow()
         getattr(self, kind)()
         self._flow()
-        self.yard.traffic.flush()
+        self.cluster.traffic.flush()
         # The next fault comes while the workers still catch up, but not ever further behind.
         until(lambda: self._lag() <= max(share, 500), "the workers to catch up", 600)
 
@@ -76,7 +76,7 @@ class Chaos:
     def freeze(self, meanwhile=lambda: None):
         zombie = self._spring(signal.SIGSTOP)
         meanwhile()
-        self._flow(2.5 * self.yard.session_seconds)
+        self._flow(2.5 * self.cluster.session_seconds)
         zombie.signal(signal.SIGCONT)
 
     def sigterm(self):
@@ -91,18 +91,18 @@ class Chaos:
 
     def broker_restart(self):
         self.all_started()
-        self.yard.kafka.kill()
+        self.cluster.kafka.kill()
         self._flow()
-        self.yard.kafka.start()
+        self.cluster.kafka.start()
 
     def broker_freeze(self):
         self.all_started()
-        os.kill(self.yard.kafka.pid, signal.SIGSTOP)
-        self._flow(2 * self.yard.session_seconds)
-        os.kill(self.yard.kafka.pid, signal.SIGCONT)
+        os.kill(self.cluster.kafka.pid, signal.SIGSTOP)
+        self._flow(2 * self.cluster.session_seconds)
+        os.kill(self.cluster.kafka.pid, signal.SIGCONT)
 
     def refused_produces(self):
-        with self.yard.refusing(self.topic):
+        with self.cluster.refusing(self.topic):
             self._flow(2)
 
     def lost_acknowledgement(self):
@@ -111,19 +111,19 @@ class Chaos:
 
     def redis_restart(self):
         self.all_started()
-        self.yard.redis.kill()
+        self.cluster.redis.kill()
         self._flow(0.5)
-        self.yard.redis.start()
+        self.cluster.redis.start()
 
     def redis_full(self):
         self.all_started()
-        self.yard.redis.client.config_set("maxmemory", 1)
+        self.cluster.redis.client.config_set("maxmemory", 1)
         self._flow(1)
-        self.yard.redis.client.config_set("maxmemory", 0)
+        self.cluster.redis.client.config_set("maxmemory", 0)
 
     def redis_loses_writes(self):
         mark = self._mark()
-        self.yard.redis.lose_writes(mark)
+        self.cluster.redis.lose_writes(mark)
 
     def lost_reply(self):
         self.proxy.armed.set()
@@ -132,15 +132,15 @@ class Chaos:
     def kill_and_lost_writes(self):
         mark = self._mark()
         self._spring(signal.SIGKILL)
-        self.yard.redis.lose_writes(mark)
+        self.cluster.redis.lose_writes(mark)
         self.kill()
 
     def freeze_and_lost_writes(self):
         mark = self._mark()
-        self.freeze(lambda: self.yard.redis.lose_writes(mark))
+        self.freeze(lambda: self.cluster.redis.lose_writes(mark))
 
     def _hire(self):
-        return self.yard.worker("--stream-length", 10**9)
+        return self.cluster.worker("--stream-length", 10**9)
 
     def _dismiss(self, worker):
         worker.wait_for("Partitions assigned.")
@@ -154,7 +154,7 @@ class Chaos:
 
     def _mark(self):
         self.all_started()
-        mark = self.yard.redis.mark()
+        mark = self.cluster.redis.mark()
         self._flow(1.5)
         return mark
 
@@ -166,42 +166,43 @@ class Chaos:
 
     def _flow(self, seconds=0.0):
         for _ in range(5):
-            self.yard.send(self.share // 20, wait=False)
+            self.cluster.send(self.share // 20, wait=False)
             time.sleep(seconds / 5)
 
     def _trickle(self, condition, what):
-        until(lambda: condition() or self.yard.send(20, wait=False), what, 300)
+        until(lambda: condition() or self.cluster.send(20, wait=False), what, 300)
 
     def _lag(self):
         for worker in self.crew:
             assert worker.status is None, f"a worker ended by itself:\n{worker.output[-3000:]}"
         time.sleep(0.2)
-        return sum(self.yard.status()["lag"].values())
+        return sum(self.cluster.status()["lag"].values())
 
 
 @contextmanager
-def chaos_yard(kafka, folder, events, workers, seed):
+def chaos_cluster(kafka, folder, events, workers, seed):
     with LoggedRedis() as redis, ReplyLoser(redis.port) as proxy:
         traffic = {"seed": seed, "wagons": max(events // _EVENTS_A_WAGON, 60), "most": 2 * events + 100_000}
-        with Yard(kafka, redis, folder, 2 * workers, changes=0.02, **traffic) as yard:
-            yard.environment["WAGONWATCH_REDIS"] = proxy.url
-            yield yard, proxy
+        with ClusterHarness(kafka, redis, folder, 2 * workers, changes=0.02, **traffic) as cluster:
+            cluster.environment["WAGONWATCH_REDIS"] = proxy.url
+            yield cluster, proxy
 
 
-def run(yard, proxy, events, workers, faults, seed, kinds=FAULTS):
+def run(cluster, proxy, events, workers, faults, seed, kinds=FAULTS):
     """Returns the verifier's problems, and the faults."""
-    chaos = Chaos(yard, proxy, workers, seed)
-    yard.send(600)
-    yard.drain()
+    chaos = Chaos(cluster, proxy, workers, seed)
+    cluster.send(600)
+    cluster.drain()
     plan = chaos.plan(faults, kinds)
     for done, kind in enumerate(plan):
         print(
-            f"{time.strftime('%X')} fault {done + 1} of {faults}, at {yard.traffic.events:,} events: {kind}"
+            f"{time.strftime('%X')} fault {done + 1} of {faults}, "
+            f"at {cluster.traffic.events:,} events: {kind}"
         )
-        chaos.strike(kind, max(events - yard.traffic.events, 0) * 4 // (3 * (faults - done)))
-    yard.send(max(events - yard.traffic.events, 0))
+        chaos.strike(kind, max(events - cluster.traffic.events, 0) * 4 // (3 * (faults - done)))
+    cluster.send(max(events - cluster.traffic.events, 0))
     chaos.all_started()
-    return yard.problems(seconds=900), plan
+    return cluster.problems(seconds=900), plan
 
 
 def main():
@@ -214,13 +215,16 @@ def main():
     print(f"The workers' logs are in {folder}.")
     with ExitStack() as stack:
         kafka = stack.enter_context(ApacheKafka())
-        yard, proxy = stack.enter_context(chaos_yard(kafka, folder, given.events, given.workers, given.seed))
-        yard.session_seconds = 3
-        problems, plan = run(yard, proxy, **vars(given))
-    seen, counts = yard.observed, Counter(problem.kind for problem in problems)
+        cluster, proxy = stack.enter_context(
+            chaos_cluster(kafka, folder, given.events, given.workers, given.seed)
+        )
+        cluster.session_seconds = 3
+        problems, plan = run(cluster, proxy, **vars(given))
+    seen, counts = cluster.observed, Counter(problem.kind for problem in problems)
     print(*problems[:20], sep="\n")
     print(
-        f"{yard.traffic.events:,} events of {len(seen.scores):,} wagons, {len(yard.traffic.sent):,} messages"
+        f"{cluster.traffic.events:,} events of {len(seen.scores):,} wagons, "
+        f"{len(cluster.traffic.sent):,} messages"
     )
     print(f"{len(plan)} faults: {', '.join(f'{n} {kind}' for kind, n in sorted(Counter(plan).items()))}")
     print(f"{len(seen.stream):,} alert messages in the stream, and {len(seen.topic):,} on the topic")

@@ -1,10 +1,10 @@
 import pytest
 
+from tests.faults.cluster import ClusterHarness
 from tests.faults.servers import LoggedRedis
-from tests.faults.yard import Yard
 
 
 @pytest.fixture
-def yard(apache_only, kafka, tmp_path):
-    with LoggedRedis() as redis, Yard(kafka, redis, tmp_path) as yard:
-        yield yard
+def cluster(apache_only, kafka, tmp_path):
+    with LoggedRedis() as redis, ClusterHarness(kafka, redis, tmp_path) as cluster:
+        yield cluster

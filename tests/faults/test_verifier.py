@@ -9,17 +9,17 @@ from pathlib import Path
 import pytest
 
 from tests.faults import verifier
+from tests.faults.cluster import ClusterHarness
 from tests.faults.servers import LoggedRedis
 from tests.faults.verifier import CONFLICTING, DOUBLED, LETTERS, LIFECYCLE, LOST, MISSING, REPEATED, STALE
-from tests.faults.yard import Yard
 
 
 @pytest.fixture(scope="module")
 def sound(apache_only, kafka, tmp_path_factory):
-    with LoggedRedis() as redis, Yard(kafka, redis, tmp_path_factory.mktemp("sound")) as yard:
-        yard.send(3000)
-        yard.serving()
-        return yard.traffic.sent, yard.observe()
+    with LoggedRedis() as redis, ClusterHarness(kafka, redis, tmp_path_factory.mktemp("sound")) as cluster:
+        cluster.send(3000)
+        cluster.serving()
+        return cluster.traffic.sent, cluster.observe()
 
 
 def edited(body, change):

@@ -6,9 +6,9 @@ import time
 import pytest
 
 from tests.faults import verifier
+from tests.faults.cluster import ClusterHarness
 from tests.faults.launcher import until
 from tests.faults.servers import LoggedRedis
-from tests.faults.yard import Yard
 from tests.harness import Site
 
 COMMIT_AND_RELAY = [
@@ -25,10 +25,10 @@ COMMIT_AND_RELAY = [
 @pytest.fixture(scope="module")
 def busy_yard(apache_only, kafka, tmp_path_factory):
     """Shared, to save starts: each verdict leaves one new worker running, which is the next test's victim."""
-    with LoggedRedis() as redis, Yard(kafka, redis, tmp_path_factory.mktemp("busy")) as yard:
-        yard.session_seconds = 1
-        yard.serving()
-        yield yard
+    with LoggedRedis() as redis, ClusterHarness(kafka, redis, tmp_path_factory.mktemp("busy")) as cluster:
+        cluster.session_seconds = 1
+        cluster.serving()
+        yield cluster
 
 
 @pytest.mark.parametrize("point", COMMIT_AND_RELAY)
@@ -43,7 +43,7 @@ def test_kill_9_at_each_step_of_commit_and_relay(busy_yard, point):
 
 def test_kill_9_at_each_step_of_a_takeover(busy_yard):
     busy_yard.spring(*busy_yard.running, "after-commit")
-    for point in ("after-claim", "after-recall"):
+    for point in ("after-claim", "after-reading-published"):
         assert busy_yard.worker(trap=(point,)).finish() == -signal.SIGKILL
     busy_yard.worker()
     busy_yard.verify()
@@ -75,65 +75,66 @@ def test_a_produce_whose_acknowledgement_is_lost(busy_yard):
     assert len(after.topic) - len(after.stream) > len(before.topic) - len(before.stream), "some were repeated"
 
 
-def test_without_the_fencing_a_frozen_worker_does_damage(yard):
+def test_without_the_fencing_a_frozen_worker_does_damage(cluster):
     """The same as the frozen worker above, before its commit, but the commit has lost its check."""
-    zombie = yard.serving(fenced=False)
-    yard.freeze_and_replace(zombie, "before-commit", fenced=False)
+    zombie = cluster.serving(fenced=False)
+    cluster.freeze_and_replace(zombie, "before-commit", fenced=False)
     zombie.signal(signal.SIGCONT)
     # There may be no draining: the zombie's patches can wreck a record, which stops the workers.
-    expected = verifier.expect(yard.traffic.sent)
+    expected = verifier.expect(cluster.traffic.sent)
     until(
-        lambda: verifier.CONFLICTING in {p.kind for p in verifier.judge(expected, yard.observe())}, "damage"
+        lambda: verifier.CONFLICTING in {p.kind for p in verifier.judge(expected, cluster.observe())},
+        "damage",
     )
 
 
-def test_scaling_out_and_in_under_load(yard):
-    first = yard.serving("--clock", "events")
+def test_scaling_out_and_in_under_load(cluster):
+    first = cluster.serving("--clock", "events")
     for _ in range(2):
-        added = yard.worker("--clock", "events")
-        yard.send_until(lambda added=added: "Serving." in added.output, "a share of the partitions")
-    for leaving in (first, yard.workers[1]):
+        added = cluster.worker("--clock", "events")
+        cluster.send_until(lambda added=added: "Serving." in added.output, "a share of the partitions")
+    for leaving in (first, cluster.workers[1]):
         leaving.signal(signal.SIGTERM)
-        yard.send_until(lambda leaving=leaving: leaving.status is not None, "the worker to leave")
+        cluster.send_until(lambda leaving=leaving: leaving.status is not None, "the worker to leave")
         assert leaving.status == 0
-    yard.verify()
+    cluster.verify()
 
 
-def test_sigterm_drains_the_batch_in_hand(yard):
-    worker = yard.serving()
-    yard.spring(worker, "after-commit", signal.SIGTERM)
+def test_sigterm_drains_the_batch_in_hand(cluster):
+    worker = cluster.serving()
+    cluster.spring(worker, "after-commit", signal.SIGTERM)
     assert worker.finish() == 0
-    client = yard.redis.client
-    assert [client.hget(key, "outbox") for key in client.keys("*:meta")] == [b""] * yard.partitions
-    assert "Workers       0" in yard.run("status")
-    yard.worker()
-    yard.verify()
-    assert len(yard.observed.topic) == len(yard.observed.stream), "nothing had to be sent again"
+    client = cluster.redis.client
+    assert [client.hget(key, "outbox") for key in client.keys("*:meta")] == [b""] * cluster.partitions
+    assert "Workers       0" in cluster.run("status")
+    cluster.worker()
+    cluster.verify()
+    assert len(cluster.observed.topic) == len(cluster.observed.stream), "nothing had to be sent again"
 
 
 @pytest.mark.parametrize(
     ("stall", "cause"), [("fetch-hangs", "stopped polling"), ("fetch-brings-nothing", "make no progress")]
 )
-def test_a_stalled_consumer_fails_its_health_check(yard, stall, cause):
-    worker = yard.serving("--stall-seconds", 3)
+def test_a_stalled_consumer_fails_its_health_check(cluster, stall, cause):
+    worker = cluster.serving("--stall-seconds", 3)
     until(lambda: worker.ask("/readyz")[0] == 200, "readiness")
     worker.arm(stall)
-    yard.send_until(lambda: cause in worker.ask("/healthz")[1], "the check to fail")
+    cluster.send_until(lambda: cause in worker.ask("/healthz")[1], "the check to fail")
     assert worker.ask("/healthz")[0] == 503
     assert worker.ask("/readyz")[0] == 503
 
 
-def test_a_bug_in_a_rebalance_stops_the_worker_so_that_others_get_its_partitions(yard):
-    assert yard.worker(trap=("bug-in-a-rebalance",)).finish() == 70
+def test_a_bug_in_a_rebalance_stops_the_worker_so_that_others_get_its_partitions(cluster):
+    assert cluster.worker(trap=("bug-in-a-rebalance",)).finish() == 70
 
 
-def test_a_killed_workers_partitions_are_served_again_within_30_s(yard):
+def test_a_killed_workers_partitions_are_served_again_within_30_s(cluster):
     """With the installed command and its default settings."""
-    with Site(yard.settings, yard.folder) as site:
-        victim, survivor = (site.worker(yard.model, clock="wall") for _ in range(2))
+    with Site(cluster.settings, cluster.folder) as site:
+        victim, survivor = (site.worker(cluster.model, clock="wall") for _ in range(2))
 
         def served():
-            status = yard.run("status")
+            status = cluster.run("status")
             return (
                 status.count("partitions [") == 2
                 and "partitions []" not in status
@@ -148,7 +149,7 @@ def test_a_killed_workers_partitions_are_served_again_within_30_s(yard):
         until(served, "a share each")
         victim.kill()
         killed_at = time.monotonic()
-        yard.send(600)
-        yard.run("status", "--wait", "--timeout", 60)
+        cluster.send(600)
+        cluster.run("status", "--wait", "--timeout", 60)
         assert time.monotonic() - killed_at < 30
-        assert not verifier.judge(verifier.expect(yard.traffic.sent), yard.observe())
+        assert not verifier.judge(verifier.expect(cluster.traffic.sent), cluster.observe())

@@ -37,8 +37,8 @@ warm_up(ModelRuntime(open_model(model_files(), "the tests")))
 faust.App("imports-the-rest").finalize()
 
 
-def _has_alerts(store, writes):
-    return any(command[1] == store.keys.alert_states for command in writes.commands)
+def _has_alerts(store, transaction):
+    return any(command[1] == store.keys.alert_states for command in transaction.commands)
 
 
 def _carries_alerts(client, node, request, **_):
@@ -71,7 +71,7 @@ _POINTS = {
     "after-scores": (Broker, "send", "after", _to(".scores")),
     "after-delivery": (OutboxRelay, "deliver", "after", lambda _, outbox, scores: outbox.alerts),
     "after-claim": (PartitionStore, "claim", "after", lambda *_: True),
-    "after-recall": (OutboxRelay, "recall", "after", lambda *_: True),
+    "after-reading-published": (OutboxRelay, "read_published", "after", lambda *_: True),
     "after-clearing": (builder, "_clear", "after", lambda store: store.number == 1),
 }
 

@@ -213,10 +213,10 @@ def test_a_missing_redis_right_refuses_a_commit_whole(locked_redis):
         async with connect(settings) as client:
             store = PartitionStore(client, Keys("narrow"), 0)
             await store.claim()
-            writes = store.writes()
-            writes.add("HSET", store.keys.scores, ["wagon", "score"])
-            writes.add("ZADD", store.keys.ranking, [0.5, "wagon"])
-            await store.commit(writes)
+            transaction = store.transaction()
+            transaction.add("HSET", store.keys.scores, ["wagon", "score"])
+            transaction.add("ZADD", store.keys.ranking, [0.5, "wagon"])
+            await store.commit(transaction)
 
     with pytest.raises(UserError, match="denied access"):
         asyncio.run(commit())
@@ -240,7 +240,7 @@ def test_a_cluster_needs_the_further_rights_that_the_manual_names(redis_env, loc
                 assert isinstance(client, redis.asyncio.RedisCluster)
                 store = PartitionStore(client, Keys("wagonwatch"), 0)
                 await store.claim()
-                await store.mark(["wagon"])
+                await store.mark_rebuilding(["wagon"])
                 return await store.at_stake()
 
         with patch.dict(os.environ, redis_env | {"WAGONWATCH_REDIS": f"rediss://{LOOPBACK}:{port}"}):

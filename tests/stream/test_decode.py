@@ -90,16 +90,23 @@ def test_every_message_is_applied_held_or_dead_lettered(messages, wall):
         offset = merger.positions[stream]
         merger.receive(stream, [Record(body, None, offset)], offset + 1, offset + 1)
     processor = PartitionProcessor(
-        Engine(RUNTIME), Checkpoint([0] * 4, "linear"), merger, DelayedEvents({}), Names(), (0, 1), wall
+        Engine(RUNTIME),
+        Checkpoint([0] * 4, "linear"),
+        merger,
+        DelayedEvents({}),
+        Names(),
+        partition=0,
+        partitions=1,
+        wall_clock=wall,
     )
     letters = 0
-    while processor.step(REAL_NOW, may_sweep=True):
-        writes = Transaction(Keys("test").partition(0))
-        delivery = processor.save(writes)
-        for command in writes.commands:
+    while processor.step(REAL_NOW, may_rescore=True):
+        transaction = Transaction(Keys("test").partition(0))
+        delivery = processor.save(transaction)
+        for command in transaction.commands:
             assert b"".join(QUICK.pack_command(*command)) == b"".join(Connection().pack_command(*command))
         assert Outbox.load(delivery.outbox.dump()).alerts == delivery.outbox.alerts
-        letters += len(delivery.outbox.letters)
+        letters += len(delivery.outbox.diverted)
         for alert in delivery.outbox.alerts:
             Alert.model_validate_json(alert.body)
         for body in filter(None, delivery.scores):
@@ -107,8 +114,8 @@ def test_every_message_is_applied_held_or_dead_lettered(messages, wall):
     outcomes = Counter()
     for (_, outcome), count in processor.take_counts().items():
         outcomes[outcome] += count
-    assert processor.progress.offsets == merger.positions
-    assert outcomes["applied"] + outcomes["repeat"] + letters + len(processor.waiting) == len(messages)
+    assert processor.checkpoint.offsets == merger.positions
+    assert outcomes["applied"] + outcomes["repeat"] + letters + len(processor.delayed) == len(messages)
 
 
 @given(

@@ -57,7 +57,7 @@ async def reopened(url):
         )
         for number in range(deployment.partitions):
             store, states = PartitionStore(client, registry.keys, number), runtime.new_states()
-            assert (await store.claim()).progress.model_id == deployment.model_id
+            assert (await store.claim()).checkpoint.model_id == deployment.model_id
             await store.load_records(states, await store.wagon_ids())
             engine = Engine(runtime, states, await store.load_alert_states())
             fresh = latest_scores(runtime.scoring, states, [engine.rescore(np.arange(len(states)), NEVER)])

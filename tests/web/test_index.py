@@ -54,7 +54,7 @@ def made_up(chance, wagon_id):
 
 async def commit(view, wagon_ids, write):
     for store in view.stores:
-        writes = store.writes()
+        writes = store.transaction()
         write(writes, [wagon_id for wagon_id in wagon_ids if view.keys_of(wagon_id) is store.keys])
         await store.commit(writes)
 
@@ -96,7 +96,7 @@ def test_the_copy_follows_changes_rebuilds_and_a_redis_that_goes_back(on_redis):
     async def work(view, fleet):
         chance, truth, client = random.Random(1), {}, view.client
         alerts = OpenAlerts(PARTITIONS, ["depot", "kind"])
-        keys = [key for store in view.stores for key in (store.keys.briefs, store.keys.brief_changes)]
+        keys = [key for store in view.stores for key in (store.keys.summaries, store.keys.summary_changes)]
 
         def write(writes, wagon_ids):
             writes.alerts(

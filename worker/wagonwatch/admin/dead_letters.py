@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from wagonwatch.adapters.kafka.client import Broker, Post, open_broker
+from wagonwatch.adapters.kafka.client import Broker, KafkaMessage, open_broker
 from wagonwatch.adapters.redis.client import Client, connect
 from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.settings import Settings
@@ -70,10 +70,10 @@ async def retry_letters(settings: Settings, category: str | None, names: set[str
             and not found.letter.truncated
             and found.letter.topic in broker.names.inputs
         ]
-        places: defaultdict[tuple[str, int], list[Post]] = defaultdict(list)
+        places: defaultdict[tuple[str, int], list[KafkaMessage]] = defaultdict(list)
         for found in wanted:
             places[found.letter.topic, found.letter.partition].append((found.key, found.value, ()))
-        await asyncio.gather(*(broker.send(*place, posts) for place, posts in places.items()))
+        await asyncio.gather(*(broker.send(*place, messages) for place, messages in places.items()))
         if wanted:
             await client.sadd(Keys(settings.prefix).retried, *(found.name for found in wanted))
     return len(wanted)

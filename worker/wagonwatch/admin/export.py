@@ -22,9 +22,9 @@ async def export_scores(settings: Settings) -> pl.DataFrame:
         registry = Registry(client, Keys(settings.prefix))
         deployment = await registry.require()
         views = (await read_overview(client, registry.keys, deployment)).partitions
-        if any(view.rebuilding or (view.progress and view.progress.quiet_until) for view in views):
+        if any(view.rebuilding or (view.checkpoint and view.checkpoint.quiet_until) for view in views):
             raise UserError(f"The fleet has not been scored since its state was rebuilt. {_WAIT}")
-        if any(view.progress and view.progress.sweeping for view in views):
+        if any(view.checkpoint and view.checkpoint.sweeping for view in views):
             notice("The fleet is being rescored, so some rows are older than others.")
         features = (await registry.load_model(deployment.model_id)).fleet.features
         schema = pl.Schema(

@@ -67,7 +67,7 @@ def _publisher(broker: Broker) -> Publisher:
         async with connect(settings) as client:
             store = PartitionStore(client, Keys(settings.prefix), place[1])
             while (
-                not (done := await store.peek())
+                not (done := await store.read_checkpoint())
                 or done.offsets[settings.names.inputs.index(place[0])] < offset
             ):
                 if not told:

@@ -58,7 +58,7 @@ async def _describe(broker: Broker, overview: Overview, lag: dict[str, int], dra
         "drained": drained,
         "wagons": sum(view.wagons for view in views),
         "open_alerts": sum(view.open_alerts for view in views),
-        "waiting_events": sum(view.pulse.waiting for view in views if view.pulse),
+        "waiting_events": sum(view.heartbeat.waiting for view in views if view.heartbeat),
         "dead_letters": sum(await broker.ends(letters)) - sum(await broker.starts(letters)),
         "feed_outages": {
             feed.name: {"wagons": feed.wagons, "silent": feed.silent}

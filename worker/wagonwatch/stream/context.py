@@ -49,7 +49,7 @@ class WorkerContext:
         self.registry = Registry(client, self.keys)
         self.name = f"{socket.gethostname()}-{os.getpid()}"
         # Partitions take turns at the daily rescoring, so that live events never wait behind them all.
-        self.sweeper: int | None = None
+        self.rescoring_partition: int | None = None
         self.alert_priority, self.batch_slots = AlertPriority(), BatchSlots()
         self._refreshing = asyncio.Lock()
         self._unusable: str | None = None

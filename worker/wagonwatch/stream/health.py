@@ -10,7 +10,7 @@ from http.server import ThreadingHTTPServer
 from prometheus_client import MetricsHandler
 
 from wagonwatch.core.errors import UserError
-from wagonwatch.stream.partition.task import Partition
+from wagonwatch.stream.partition.task import PartitionTask
 
 
 class HealthChecks:
@@ -21,10 +21,10 @@ class HealthChecks:
         self._outage: str | None = None
         # When a rebalance began, and when Kafka last failed to answer or came back.
         self._unsettled_at = self._outage_at = self.polled_at
-        self._partitions: Mapping[int, Partition] = {}
+        self._partitions: Mapping[int, PartitionTask] = {}
         self._settled: asyncio.Event | None = None
 
-    def begin(self, partitions: Mapping[int, Partition], settled: asyncio.Event) -> None:
+    def begin(self, partitions: Mapping[int, PartitionTask], settled: asyncio.Event) -> None:
         self._partitions, self._settled, self.polled_at, self.trouble = (
             partitions,
             settled,
@@ -50,7 +50,9 @@ class HealthChecks:
             return "the consumer cannot join its group" if self._unsettled_at < long_ago else None
         if self.polled_at < long_ago:
             return "the consumer has stopped polling"
-        stuck = [n for n, p in list(self._partitions.items()) if p.trouble is None and p.moved_at < long_ago]
+        stuck = [
+            n for n, p in list(self._partitions.items()) if p.trouble is None and p.progressed_at < long_ago
+        ]
         return f"partitions {stuck} have input but make no progress" if stuck else None
 
     def hindrance(self) -> str | None:

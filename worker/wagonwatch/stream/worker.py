@@ -27,7 +27,7 @@ from wagonwatch.stream.group import Group
 from wagonwatch.stream.health import HealthChecks, serve_health
 from wagonwatch.stream.input.decode import STREAMS
 from wagonwatch.stream.partition.restore import check_offset
-from wagonwatch.stream.partition.task import Partition, is_passing
+from wagonwatch.stream.partition.task import PartitionTask, is_transient
 from wagonwatch.stream.tuning import tune_process
 
 _ROUND_SECONDS = 2
@@ -59,7 +59,7 @@ class Worker:
         self.group = Group(
             context.broker, context.options.session_seconds, self._pause, self._assign, self._end
         )
-        self.partitions: dict[int, Partition] = {}
+        self.partitions: dict[int, PartitionTask] = {}
         self._topics = context.broker.names.inputs
         self._settled = asyncio.Event()
         self._tasks: dict[int, asyncio.Task[None]] = {}
@@ -98,7 +98,9 @@ class Worker:
         self.health.unsettle()
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds or self.context.options.session_seconds / 3):
-                await asyncio.gather(*(partition.settle() for partition in self.partitions.values()))
+                await asyncio.gather(
+                    *(partition.wait_until_paused() for partition in self.partitions.values())
+                )
 
     def _assign(self, numbers: set[int]) -> None:
         if self._ended.done():
@@ -109,7 +111,7 @@ class Worker:
             self._tasks.pop(number).cancel()
         # One beyond the state's count is for `_check` to report.
         for number in numbers.intersection(range(self.context.broker.partitions)) - self.partitions.keys():
-            self.partitions[number] = Partition(number, self.context, self.group, self._settled)
+            self.partitions[number] = PartitionTask(number, self.context, self.group, self._settled)
             self._tasks[number] = self._start(self.partitions[number].run())
         self._settled.set()
 
@@ -185,7 +187,7 @@ class Worker:
             self.health.note_kafka(None)
             for partition, merger in serving:
                 merger.ends = [max(known, next(ends)) for known in merger.ends]
-                partition.relay.seen_ends = next(ends), next(ends)
+                partition.relay.note_ends(next(ends), next(ends))
 
     async def _check(self) -> None:
         """Look for what no fetch or commit would show: eviction, new partitions, a topic made anew."""
@@ -221,7 +223,7 @@ class Worker:
         try:
             await work
         except Exception as error:
-            if not is_passing(error):
+            if not is_transient(error):
                 raise
 
     def _measure(self) -> None:
@@ -231,7 +233,7 @@ class Worker:
         metrics.PARTITIONS.labels("waiting").set(len(self.partitions) - serving)
         metrics.LAG.set(sum(processor.merger.lag for processor in shifts))
         metrics.OUTBOX.set(sum(len(partition.undelivered.outbox) for partition in self.partitions.values()))
-        metrics.WAITING.set(sum(len(processor.waiting) for processor in shifts))
+        metrics.WAITING.set(sum(len(processor.delayed) for processor in shifts))
         metrics.WAGONS.set(sum(len(processor.engine.states) for processor in shifts))
         severities = sum((processor.engine.open_alerts for processor in shifts), Counter())
         for severity in ("warning", "critical"):

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
@@ -21,7 +21,7 @@ from wagonwatch.core.errors import UserError
 
 Body = bytes | memoryview
 # Key, value and headers.
-Post = tuple[bytes | None, Body | None, Sequence[tuple[str, bytes]]]
+KafkaMessage = tuple[bytes | None, Body | None, Sequence[tuple[str, bytes]]]
 # Checks that a batch may still be sent, and says until when, by the monotonic clock.
 Permit = Callable[[], Awaitable[float]]
 
@@ -88,14 +88,14 @@ class Broker:
         self._request, self._producer.client.send = self._producer.client.send, self._request_in_time
 
     async def send(
-        self, topic: str, partition: int, posts: Iterable[Post], permit: Permit | None = None
+        self, topic: str, partition: int, messages: Iterable[KafkaMessage], permit: Permit | None = None
     ) -> tuple[int, int]:
         """Send in order, and wait for the acknowledgement. Returns the next offset and the bytes sent."""
         # The embedded broker keeps only 5 MiB a partition, and any consumer can read gzip.
         squeeze = self.embedded and topic != self.names.scores
         codec = _CODECS["gzip" if squeeze else self.settings.kafka_compression]
         batches = [BatchBuilder(_BATCH_BYTES, codec)]
-        for key, value, headers in posts:
+        for key, value, headers in messages:
             while batches[-1].append(timestamp=None, key=key, value=value, headers=list(headers)) is None:
                 batches.append(BatchBuilder(_BATCH_BYTES, codec))
         end = 0
@@ -103,6 +103,14 @@ class Broker:
             if batch.record_count():
                 end = await self._send_batch(batch, topic, partition, permit) + batch.record_count()
         return end, sum(batch.size() for batch in batches)
+
+    async def send_all(self, messages: Mapping[TopicPartition, Iterable[KafkaMessage]]) -> None:
+        """Send to several partitions at once."""
+        await asyncio.gather(*(self.send(to.topic, to.partition, own) for to, own in messages.items()))
+
+    def inputs_of(self, partition: int) -> list[TopicPartition]:
+        """This partition of each input topic."""
+        return [TopicPartition(topic, partition) for topic in self.names.inputs]
 
     async def starts(self, places: Sequence[tuple[str, int]]) -> list[int]:
         return await self._offsets(self._lookup.beginning_offsets, places)

@@ -12,13 +12,13 @@ from wagonwatch_schemas.control import ModelChanged, OperatorAction, Tick
 
 
 async def broadcast(broker: Broker, message: Tick | ModelChanged) -> None:
-    posts = [(None, message.model_dump_json().encode(), ())]
-    await asyncio.gather(*(broker.send(broker.names.control, p, posts) for p in range(broker.partitions)))
+    messages = [(None, message.model_dump_json().encode(), ())]
+    await asyncio.gather(*(broker.send(broker.names.control, p, messages) for p in range(broker.partitions)))
 
 
 async def send_action(broker: Broker, action: OperatorAction) -> None:
-    posts = [(action.wagon_id.encode(), action.model_dump_json().encode(), ())]
-    await broker.send(broker.names.control, partition_of(action.wagon_id, broker.partitions), posts)
+    messages = [(action.wagon_id.encode(), action.model_dump_json().encode(), ())]
+    await broker.send(broker.names.control, partition_of(action.wagon_id, broker.partitions), messages)
 
 
 async def send_tick(settings: Settings, time: str) -> None:

@@ -12,7 +12,7 @@ import polars as pl
 from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.files.history import MAINTENANCE, TELEMETRY, WAGONS, BadRow, History
 from wagonwatch.adapters.files.timeline import known_times
-from wagonwatch.adapters.kafka.client import Broker, Post, partition_of
+from wagonwatch.adapters.kafka.client import Broker, KafkaMessage, partition_of
 from wagonwatch.adapters.kafka.control import broadcast
 from wagonwatch.core.times import DAY, NEVER, days_between, to_datetime
 from wagonwatch_schemas.control import Tick
@@ -48,7 +48,7 @@ class Publisher:
         owner = {wagon_id: partition_of(wagon_id, self.broker.partitions) for wagon_id in wagon_ids.unique()}
         owners = wagon_ids.replace_strict(owner, return_dtype=pl.Int32).to_numpy()
         for chunk, tick in _chunks(known, ticks):
-            rows, places = order[chunk], dict[Place, Iterable[Post]]()
+            rows, places = order[chunk], dict[Place, Iterable[KafkaMessage]]()
             for i, (name, table) in enumerate(zip(_TABLES, tables, strict=True)):
                 own = rows[(rows >= starts[i]) & (rows < starts[i + 1])]
                 own = own[owners[own].argsort(kind="stable")]
@@ -58,17 +58,17 @@ class Publisher:
                 for number, (first, end) in enumerate(pairwise(edges.tolist())):
                     if first < end:
                         places[topic, number] = zip(keys[first:end], bodies[first:end], repeat(()))
-            await asyncio.gather(*(self._send(place, posts) for place, posts in places.items()))
+            await asyncio.gather(*(self._send(place, messages) for place, messages in places.items()))
             if tick is not None:
                 await broadcast(self.broker, Tick(time=to_datetime(tick)))
             on_progress(len(rows))
-        bad: defaultdict[Place, list[Post]] = defaultdict(list)
+        bad: defaultdict[Place, list[KafkaMessage]] = defaultdict(list)
         for row in history.bad_rows:
             bad[getattr(self.broker.names, row.table), 0].append((None, _bad_row(row), ()))
-        await asyncio.gather(*(self._send(place, posts) for place, posts in bad.items()))
+        await asyncio.gather(*(self._send(place, messages) for place, messages in bad.items()))
 
-    async def _send(self, place: Place, posts: Iterable[Post]) -> None:
-        end, size = await self.broker.send(*place, posts)
+    async def _send(self, place: Place, messages: Iterable[KafkaMessage]) -> None:
+        end, size = await self.broker.send(*place, messages)
         if self.broker.embedded:
             unread = self._unread[place]
             unread.append((end, size))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgpack
 
-from wagonwatch.adapters.redis.checkpoint import AlertPost
+from wagonwatch.adapters.redis.checkpoint import OutboundAlert
 from wagonwatch.adapters.redis.client import Client, script
 from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.redis.partition_store import FencedError
@@ -24,7 +24,7 @@ class AlertStream:
     async def open(self) -> None:
         self.offset = int(await self._client.hget(self._keys[2], str(self._partition)) or 0)
 
-    async def append(self, alerts: Sequence[AlertPost], offset: int) -> int:
+    async def append(self, alerts: Sequence[OutboundAlert], offset: int) -> int:
         """Returns how many of them the stream lacked."""
         # Redis's Lua knows only the older MessagePack, in which bytes and text are one type.
         packed = msgpack.packb(alerts, use_bin_type=False)

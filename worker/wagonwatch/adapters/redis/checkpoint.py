@@ -1,4 +1,4 @@
-"""How far a partition has got, and what it still owes."""
+"""How far a partition has got, and what it has yet to deliver. Field names are stored, so they stay."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgpack
 import orjson
 
+from wagonwatch.core.alerts.message import Message
 from wagonwatch.core.times import NEVER
 
 Headers = list[tuple[str, bytes]]
@@ -17,17 +18,17 @@ class Checkpoint:
     offsets: list[int]
     model_id: str
     tick: int = NEVER
-    # Every wagon is due a new score.
+    # A rescoring is pending: every wagon is due a new score.
     sweeping: bool = False
-    # After a rebuild, alerts stand still until the input has been read up to these offsets.
+    # After a rebuild, alerts are suspended until the input has been read up to these offsets.
     quiet_until: list[int] | None = None
     # Input before these offsets was read before the rebuild, so what is malformed has its dead letter.
     read_before: list[int] | None = None
-    # The cases reflect every message before this offset of the alerts topic.
+    # The alert states reflect every message before this offset of the alerts topic.
     alerts_offset: int = 0
     # Before this offset of the scores topic, each wagon's last score is the one in Redis.
     scores_offset: int = 0
-    # That of the deployment, unless one of the two has lost a rebuild.
+    # When the state was last rebuilt. If the deployment says otherwise, a Redis node has lost a rebuild.
     built_at: int = 0
     # The last backfill's export held every event that was known by then.
     exported_until: int = NEVER
@@ -47,15 +48,20 @@ class Heartbeat:
     worker: str
     at: int
     lag: int
+    # Delayed events.
     waiting: int
     # For each feed: the wagons that have it, and those on which it has gone silent.
     feeds: dict[str, list[int]]
 
 
-class AlertPost(NamedTuple):
+class OutboundAlert(NamedTuple):
     wagon_id: str
     sequence: int
     body: bytes
+
+    @classmethod
+    def of(cls, message: Message) -> "OutboundAlert":
+        return cls(message.wagon_id, message.alert_state.sequence, message.body)
 
 
 class OutboundRecord(NamedTuple):
@@ -72,19 +78,23 @@ class OutboundRecord(NamedTuple):
 class Outbox:
     """Committed, but not yet known to be delivered. The scores themselves are in the scores hash."""
 
-    alerts: list[AlertPost] = field(default_factory=list)
-    letters: list[OutboundRecord] = field(default_factory=list)
+    alerts: list[OutboundAlert] = field(default_factory=list)
+    diverted: list[OutboundRecord] = field(default_factory=list)
     scored: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
-        return len(self.alerts) + len(self.letters) + len(self.scored)
+        return len(self.alerts) + len(self.diverted) + len(self.scored)
 
     def dump(self) -> bytes:
-        return msgpack.packb([self.alerts, self.letters, self.scored]) if self else b""
+        return msgpack.packb([self.alerts, self.diverted, self.scored]) if self else b""
 
     @classmethod
     def load(cls, saved: bytes) -> "Outbox":
-        alerts, letters, scored = msgpack.unpackb(saved) if saved else ([], [], [])
+        if not saved:
+            return cls()
+        alerts, diverted, scored = msgpack.unpackb(saved)
         return cls(
-            [AlertPost(*alert) for alert in alerts], [OutboundRecord(*letter) for letter in letters], scored
+            alerts=[OutboundAlert(*alert) for alert in alerts],
+            diverted=[OutboundRecord(*record) for record in diverted],
+            scored=scored,
         )

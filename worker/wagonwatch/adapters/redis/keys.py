@@ -43,19 +43,21 @@ class Keys:
 
 
 class PartitionKeys:
+    """The stored names are part of the state's format, so some differ from the names in the code."""
+
     def __init__(self, stem: str) -> None:
         self.meta = stem + "meta"
         self.wagons = stem + "wagons"
         self.records = stem + "records"
         self.categories = stem + "words"
-        self.waiting = stem + "waiting"
+        self.delayed = stem + "waiting"
         self.alert_states = stem + "cases"
         self.scores = stem + "scores"
         self.ranking = stem + "ranking"
         self.open = stem + "open"
         self.worklist = stem + "worklist"
-        self.briefs = stem + "briefs"
-        self.brief_changes = stem + "brief-changes"
+        self.summaries = stem + "briefs"
+        self.summary_changes = stem + "brief-changes"
         # These two are history, which a rebuild leaves alone.
-        self.endings = stem + "endings"
-        self.findings = stem + "findings"
+        self.resolved = stem + "endings"
+        self.closed = stem + "findings"

@@ -33,7 +33,7 @@ class FencedError(Exception):
 
 @dataclass
 class Claim:
-    progress: Checkpoint | None
+    checkpoint: Checkpoint | None
     outbox: Outbox
     rebuilding: bool
 
@@ -46,7 +46,7 @@ class PartitionStore:
         # When we last asked and found the partition ours, with all our commits in place.
         self._sure_at = float("-inf")
 
-    async def peek(self) -> Checkpoint | None:
+    async def read_checkpoint(self) -> Checkpoint | None:
         saved = await self.client.hget(self.keys.meta, "progress")
         return Checkpoint.load(saved) if saved else None
 
@@ -59,8 +59,8 @@ class PartitionStore:
         if not reply:
             return None
         meta = dict(zip(reply[::2], reply[1::2], strict=True))
-        progress = Checkpoint.load(meta[b"progress"]) if b"progress" in meta else None
-        return Claim(progress, Outbox.load(meta.get(b"outbox", b"")), b"rebuilding" in meta)
+        checkpoint = Checkpoint.load(meta[b"progress"]) if b"progress" in meta else None
+        return Claim(checkpoint, Outbox.load(meta.get(b"outbox", b"")), b"rebuilding" in meta)
 
     async def lease(self, seconds: int) -> None:
         """Renew a claim's hold, or with 0 end it."""
@@ -73,22 +73,22 @@ class PartitionStore:
             self._sure_at = asked
         return self._sure_at + seconds
 
-    def writes(self) -> Transaction:
+    def transaction(self) -> Transaction:
         return Transaction(self.keys)
 
-    async def commit(self, writes: Transaction) -> None:
+    async def commit(self, transaction: Transaction) -> None:
         """All of it or nothing. A script would do too, but Lua hashes every byte that it is handed."""
         for _ in range(_TRIES):
             asked = time.monotonic()
             # The watch also fires for a lease that is renewed, or a reply that is lost. The check tells.
             with suppress(WatchError):
-                async with self.client.pipeline(transaction=True) as transaction:
-                    await transaction.watch(self.keys.meta)
-                    await self._check_owner(transaction)
-                    transaction.multi()
-                    for command in (["HINCRBY", self.keys.meta, "number", 1], *writes.commands):
-                        transaction.execute_command(*command)
-                    await transaction.execute()
+                async with self.client.pipeline(transaction=True) as pipeline:
+                    await pipeline.watch(self.keys.meta)
+                    await self._check_owner(pipeline)
+                    pipeline.multi()
+                    for command in (["HINCRBY", self.keys.meta, "number", 1], *transaction.commands):
+                        pipeline.execute_command(*command)
+                    await pipeline.execute()
                 self._commits, self._sure_at = self._commits + 1, asked
                 return
         raise FencedError(_FENCED)
@@ -101,14 +101,14 @@ class PartitionStore:
         ]:
             raise FencedError(_FENCED)
 
-    async def mark(self, at_stake: list[str] | None) -> None:
+    async def mark_rebuilding(self, at_stake: list[str] | None) -> None:
         """Say that a rebuild has begun, and which wagons it would lose if cut short. None: it has ended."""
-        writes = self.writes()
+        transaction = self.transaction()
         if at_stake is None:
-            writes.add("HDEL", self.keys.meta, ["rebuilding"])
+            transaction.add("HDEL", self.keys.meta, ["rebuilding"])
         else:
-            writes.meta(rebuilding=orjson.dumps(at_stake))
-        await self.commit(writes)
+            transaction.meta(rebuilding=orjson.dumps(at_stake))
+        await self.commit(transaction)
 
     async def at_stake(self) -> list[str] | None:
         saved = await self.client.hget(self.keys.meta, "rebuilding")

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import orjson
 
+from wagonwatch.adapters.redis.checkpoint import Checkpoint, Heartbeat, Outbox
 from wagonwatch.adapters.redis.keys import PartitionKeys
-from wagonwatch.adapters.redis.queries.summaries import ENDINGS_KEPT, OpenAlertSummary, ResolvedAlertSummary
+from wagonwatch.adapters.redis.queries.summaries import RESOLVED_KEPT, OpenAlertSummary, ResolvedAlertSummary
 from wagonwatch.adapters.redis.records import record_fields
 from wagonwatch.core.alerts.message import Message
 from wagonwatch.core.alerts.state import AlertState
@@ -36,6 +37,12 @@ class Transaction:
 
     def meta(self, **fields: Any) -> None:
         self.add_pairs("HSET", self.keys.meta, fields, fields.values())
+
+    def checkpoint(self, checkpoint: Checkpoint, outbox: Outbox) -> None:
+        self.meta(progress=checkpoint.dump(), outbox=outbox.dump())
+
+    def heartbeat(self, heartbeat: Heartbeat) -> None:
+        self.meta(pulse=orjson.dumps(heartbeat))
 
     def records(self, states: WagonStates, touched: list[Ints], new: list[str]) -> None:
         """What changed in the `touched` slots. `new` are those among them that Redis does not hold yet."""
@@ -64,16 +71,16 @@ class Transaction:
             "ZADD", keys.worklist, (message.alert_state.risk for message in running.values()), running
         )
         self._remove(keys.open, keys.worklist, ended)
-        self.add_pairs("HSET", keys.briefs, running, map(OpenAlertSummary.dump, running.values()))
-        self.add("HDEL", keys.briefs, ended)
+        self.add_pairs("HSET", keys.summaries, running, map(OpenAlertSummary.dump, running.values()))
+        self.add("HDEL", keys.summaries, ended)
         # The random mark is a reader's place. A counter would come round again after a rebuild.
-        self.add("LPUSH", keys.brief_changes, [orjson.dumps([secrets.token_hex(8), *last])])
-        self.add("LTRIM", keys.brief_changes, [0, _CHANGES - 1])
+        self.add("LPUSH", keys.summary_changes, [orjson.dumps([secrets.token_hex(8), *last])])
+        self.add("LTRIM", keys.summary_changes, [0, _CHANGES - 1])
         # A rebuild has no body for an alert that ended earlier.
         resolved = [message for message in messages if message.body and not message.alert_state.is_open]
-        self._note(keys.endings, resolved)
+        self._note(keys.resolved, resolved)
         self._note(
-            keys.findings, [message for message in resolved if message.alert_state.resolution == "closed"]
+            keys.closed, [message for message in resolved if message.alert_state.resolution == "closed"]
         )
 
     def scores(self, scores: ScoreMessages) -> None:
@@ -93,4 +100,4 @@ class Transaction:
         if resolved:
             times = (message.alert_state.as_of / SECOND for message in resolved)
             self.add_pairs("ZADD", key, times, map(ResolvedAlertSummary.dump, resolved))
-            self.add("ZREMRANGEBYRANK", key, [0, -ENDINGS_KEPT - 1])
+            self.add("ZREMRANGEBYRANK", key, [0, -RESOLVED_KEPT - 1])

@@ -31,8 +31,8 @@ async def gather_alerts(
         if store.number < broker.partitions:
             stream = AlertStream(store.client, Keys(broker.settings.prefix), store.number)
             relay = OutboxRelay(broker, store, stream, _TRUST_SECONDS)
-            published, _ = await relay.recall(
-                claim.progress.alerts_offset if claim.progress and not torn else 0
+            published = await relay.read_published(
+                claim.checkpoint.alerts_offset if claim.checkpoint and not torn else 0
             )
             claim.outbox.scored = []
             await relay.deliver(claim.outbox, [])

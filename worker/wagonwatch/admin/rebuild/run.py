@@ -74,7 +74,7 @@ async def rebuild(
         scoring.layout_spec = new.layout.layout_spec(remember, timeline.patience if timeline else 0)
         async with hold(stores) as claims:
             whole = not any(claim.rebuilding for claim in claims) and all(
-                claim.progress.built_at == old.built_at for claim in claims if old and claim.progress
+                claim.checkpoint.built_at == old.built_at for claim in claims if old and claim.checkpoint
             )
             keeping = whole and alike and timeline is not None
             strays = [await find_strays(store, timeline) for store in stores]
@@ -82,19 +82,19 @@ async def rebuild(
                 await refuse_strays(broker, old, [wagon_id for some in strays for wagon_id in some])
             alerts, offsets = await gather_alerts(broker, stores, claims)
             for store, at_stake in zip(stores, strays, strict=True):
-                await store.mark(at_stake)
+                await store.mark_rebuilding(at_stake)
             await registry.store_model(model, files)
             await _announce(registry, new, backfilled=bool(old and old.backfilled))
             same_topics = whole and old and (old.partitions, old.topic_ids) == (new.partitions, topic_ids)
             builder = Builder(broker, scoring, timeline, alerts, new.built_at)
             with progress("Building the live state", len(stores)) as advance:
                 for store, claim, offset, own in zip(stores, claims, offsets, strays, strict=True):
-                    read_before = _read_before(claim.progress) if same_topics else None
+                    read_before = _read_before(claim.checkpoint) if same_topics else None
                     await builder.build(store, offset, read_before, own if keeping else [])
                     advance(1)
             await _announce(registry, new, backfilled=bool(data))
             for store in stores:
-                await store.mark(None)
+                await store.mark_rebuilding(None)
     return Rebuilt(builder.wagons, len(timeline.events) if timeline else 0, model.model_id)
 
 
@@ -116,11 +116,11 @@ async def skip_lost(settings: Settings) -> int:
         stores, skipped = [PartitionStore(client, registry.keys, number) for number in numbers], 0
         async with hold(stores) as claims:
             for store, claim in zip(stores, claims, strict=True):
-                if done := claim.progress:
+                if done := claim.checkpoint:
                     starts = await broker.starts([(topic, store.number) for topic in broker.names.inputs])
                     offsets = [max(pair) for pair in zip(done.offsets, starts, strict=True)]
                     skipped, done.offsets = skipped + sum(offsets) - sum(done.offsets), offsets
-                    writes = store.writes()
-                    writes.meta(progress=done.dump())
-                    await store.commit(writes)
+                    transaction = store.transaction()
+                    transaction.meta(progress=done.dump())
+                    await store.commit(transaction)
     return skipped

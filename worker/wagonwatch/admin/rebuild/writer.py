@@ -60,22 +60,22 @@ class Builder:
         self, store: PartitionStore, states: WagonStates, alerts_offset: int, read_before: list[int] | None
     ) -> None:
         for first in range(0, len(states), _CHUNK):
-            slots, writes = np.arange(first, min(first + _CHUNK, len(states))), store.writes()
+            slots, transaction = np.arange(first, min(first + _CHUNK, len(states))), store.transaction()
             for slot in slots.tolist():
                 read_head(states[slot])["moved"] = 1
-            writes.records(states, [slots], states.wagon_ids[first : first + _CHUNK])
-            await store.commit(writes)
+            transaction.records(states, [slots], states.wagon_ids[first : first + _CHUNK])
+            await store.commit(transaction)
         partitions = self.broker.partitions
         ours = [
             m for wagon_id, m in self.alerts.items() if partition_of(wagon_id, partitions) == store.number
         ]
         for first in range(0, len(ours), _CHUNK):
-            writes = store.writes()
-            writes.alert_states(
+            transaction = store.transaction()
+            transaction.alert_states(
                 {message.wagon_id: message.alert_state for message in ours[first : first + _CHUNK]}
             )
-            writes.alerts(ours[first : first + _CHUNK])
-            await store.commit(writes)
+            transaction.alerts(ours[first : first + _CHUNK])
+            await store.commit(transaction)
         places = [(topic, store.number) for topic in self.broker.names.inputs]
         *ends, scores_end = await self.broker.ends([*places, (self.broker.names.scores, store.number)])
         last = self.timeline.last if self.timeline else NEVER
@@ -90,10 +90,10 @@ class Builder:
             built_at=self._built_at,
             exported_until=last,
         )
-        writes = store.writes()
-        writes.categories(states.categories)
-        writes.meta(progress=start.dump(), outbox=b"")
-        await store.commit(writes)
+        transaction = store.transaction()
+        transaction.categories(states.categories)
+        transaction.meta(progress=start.dump(), outbox=b"")
+        await store.commit(transaction)
 
 
 async def _clear(store: PartitionStore) -> None:
@@ -102,15 +102,15 @@ async def _clear(store: PartitionStore) -> None:
         keys.wagons,
         keys.records,
         keys.categories,
-        keys.waiting,
+        keys.delayed,
         keys.alert_states,
         keys.scores,
         keys.ranking,
         keys.open,
         keys.worklist,
-        keys.briefs,
-        keys.brief_changes,
+        keys.summaries,
+        keys.summary_changes,
     ]
-    writes = store.writes()
-    writes.commands += [["UNLINK", table] for table in tables]
-    await store.commit(writes)
+    transaction = store.transaction()
+    transaction.commands += [["UNLINK", table] for table in tables]
+    await store.commit(transaction)

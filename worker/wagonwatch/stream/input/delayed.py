@@ -67,11 +67,11 @@ class DelayedEvents:
             self._changes[held.name] = None
         return due
 
-    def save(self, writes: Transaction) -> None:
+    def save(self, transaction: Transaction) -> None:
         changes, self._changes = self._changes, {}
         added: dict[str, Any] = {name: msgpack.packb(held) for name, held in changes.items() if held}
-        writes.add_pairs("HSET", writes.keys.waiting, added, added.values())
-        writes.add("HDEL", writes.keys.waiting, [name for name in changes if name not in added])
+        transaction.add_pairs("HSET", transaction.keys.delayed, added, added.values())
+        transaction.add("HDEL", transaction.keys.delayed, [name for name in changes if name not in added])
 
     def _push(self, held: DelayedEvent) -> None:
         heapq.heappush(self._heap, held)

@@ -1,23 +1,36 @@
-"""Delivering what a commit owes, and learning from the output topics what else reached them."""
+"""Delivering a commit's outbox, and learning from the output topics what else reached them."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import aclosing
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import repeat
 
 import orjson
+from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
-from wagonwatch.adapters.kafka.client import Body, Broker, Post
+from wagonwatch.adapters.kafka.client import Body, Broker, KafkaMessage
 from wagonwatch.adapters.redis.alert_stream import AlertStream
-from wagonwatch.adapters.redis.checkpoint import AlertPost, Outbox
+from wagonwatch.adapters.redis.checkpoint import OutboundAlert, Outbox
 from wagonwatch.adapters.redis.partition_store import FencedError, PartitionStore
 from wagonwatch.core.alerts.message import Message
 from wagonwatch.core.alerts.state import AlertState
 
 _ALERT_HEADERS = [("content-type", b"application/cloudevents+json; charset=UTF-8")]
+
+
+@dataclass
+class Delivery:
+    """What the relay must send once a commit has gone through."""
+
+    outbox: Outbox = field(default_factory=Outbox)
+    # For each of `outbox.scored`; None for a wagon that has retired.
+    scores: Sequence[Body | None] = field(default_factory=list)
+    # When each event that led to an alert message was written to Kafka, in milliseconds.
+    cause_timestamps: list[int] = field(default_factory=list)
 
 
 class OutboxRelay:
@@ -27,112 +40,162 @@ class OutboxRelay:
     every offset of the alerts and scores topics, and reads those that its own receipts leave out.
     """
 
-    def __init__(self, broker: Broker, store: PartitionStore, stream: AlertStream, trust: float) -> None:
-        """Alerts go out only within `trust` seconds of Redis's word that their commit stands."""
-        self.broker, self.store, self.stream, self.partition = broker, store, stream, store.number
+    def __init__(
+        self, broker: Broker, store: PartitionStore, stream: AlertStream, trust_seconds: float
+    ) -> None:
+        """Alerts go out only within `trust_seconds` of Redis confirming that their commit stands."""
+        self.broker = broker
+        self.store = store
+        self.stream = stream
+        self.partition = store.number
+        # Before this offset of the scores topic, each wagon's last score is the one in Redis.
         self.scores_offset = 0
-        # The ends of the alerts and scores topics, as someone last saw them.
-        self.seen_ends = (0, 0)
-        self._permit = partial(store.confirm, trust)
+        self._seen_alerts_end = 0
+        self._seen_scores_end = 0
+        self._permit = partial(store.confirm, trust_seconds)
 
     async def deliver(self, outbox: Outbox, scores: Sequence[Body | None]) -> None:
         """Each part is emptied once it is acknowledged, so that another try sends only the rest."""
-        parts = (self._alerts(outbox), self._letters(outbox), self._scores(outbox, scores))
-        results = await asyncio.gather(*parts, return_exceptions=True)
-        if failures := [result for result in results if isinstance(result, BaseException)]:
-            # Another try cures neither a fence nor a fault of ours, so those come first.
-            raise min(failures, key=lambda failure: isinstance(failure, KafkaError))
+        results = await asyncio.gather(
+            self._deliver_alerts(outbox),
+            self._deliver_diverted(outbox),
+            self._deliver_scores(outbox, scores),
+            return_exceptions=True,
+        )
+        failures = [result for result in results if isinstance(result, BaseException)]
+        # Another try cures neither a fence nor a fault of ours, so those come first.
+        for failure in failures:
+            if not isinstance(failure, KafkaError):
+                raise failure
+        if failures:
+            raise failures[0]
 
-    async def audit(self) -> bool:
-        """Between deliveries, look for lost and stray writes. Returns whether an offset has moved."""
-        before, (alerts_end, scores_end) = (self.stream.offset, self.scores_offset), self.seen_ends
-        self.seen_ends = (0, 0)
+    def note_ends(self, alerts_end: int, scores_end: int) -> None:
+        """Tell the next `reconcile` where the output topics were seen to end."""
+        self._seen_alerts_end = alerts_end
+        self._seen_scores_end = scores_end
+
+    async def reconcile(self) -> bool:
+        """Between deliveries, look for lost and foreign writes. Returns whether an offset has moved."""
+        before = (self.stream.offset, self.scores_offset)
+        alerts_end = self._seen_alerts_end
+        scores_end = self._seen_scores_end
+        self.note_ends(0, 0)
+        # Appending nothing fails if Redis has lost the stream's last writes.
         await self.stream.append([], self.stream.offset)
         if alerts_end > self.stream.offset:
-            await self._check_strays()
+            await self._check_foreign_writes()
         if scores_end > self.scores_offset:
-            await self._mend_scores(scores_end, scores_end)
+            await self._republish_stale_scores(scores_end, scores_end)
         return before != (self.stream.offset, self.scores_offset)
 
-    async def recall(self, offset: int) -> tuple[dict[str, Message], int]:
-        """Each wagon's last message from `offset` of the topic on, and the topic's end.
+    async def read_published(self, offset: int) -> dict[str, Message]:
+        """Each wagon's last message from `offset` of the alerts topic on.
 
-        Any that the stream lacks are added to it.
+        Any that the stream lacks are added to it, and `stream.offset` is then the topic's end.
         """
         await self.stream.open()
-        last, _ = await self._copy(offset)
-        return last, self.stream.offset
+        latest, _ = await self._copy_to_stream(offset)
+        return latest
 
-    async def _copy(self, offset: int) -> tuple[dict[str, Message], int]:
-        """From the topic to the stream. Returns each wagon's last message, and how many the stream lacked."""
-        topic, added = self.broker.names.alerts, 0
-        last: dict[str, Message] = {}
-        (end,) = await self.broker.ends([(topic, self.partition)])
+    async def _copy_to_stream(self, offset: int) -> tuple[dict[str, Message], int]:
+        """Returns each wagon's last message on the topic, and how many messages the stream lacked."""
+        topic = self.broker.names.alerts
+        (end,) = await self.broker.ends([TopicPartition(topic, self.partition)])
         # An offset past the end is from a topic that has since been made anew.
         start = 0 if max(offset, self.stream.offset) > end else min(offset, self.stream.offset)
+        latest: dict[str, Message] = {}
+        added = 0
         async with aclosing(self.broker.read(topic, self.partition, start)) as batches:
             async for records in batches:
-                messages = [message for record in records if (message := _read_alert(record.value))]
-                posts = [AlertPost(m.wagon_id, m.alert_state.sequence, m.body) for m in messages]
-                added += await self.stream.append(posts, read := records[-1].offset + 1)
-                end = max(end, read)
-                for message in messages:
-                    if (
-                        message.alert_state.sequence
-                        > last.setdefault(message.wagon_id, message).alert_state.sequence
-                    ):
-                        last[message.wagon_id] = message
+                parsed = (_read_alert(record.value) for record in records)
+                messages = [message for message in parsed if message]
+                next_offset = records[-1].offset + 1
+                added += await self.stream.append(list(map(OutboundAlert.of, messages)), next_offset)
+                end = max(end, next_offset)
+                keep_latest(latest, messages)
         await self.stream.append([], end)
-        return last, added
+        return latest, added
 
-    async def _check_strays(self) -> None:
-        _, added = await self._copy(self.stream.offset)
+    async def _check_foreign_writes(self) -> None:
+        _, added = await self._copy_to_stream(self.stream.offset)
         if added:
             raise FencedError("the alerts topic holds messages that we did not know of")
 
-    async def _alerts(self, outbox: Outbox) -> None:
-        if alerts := outbox.alerts:
-            posts = [(alert.wagon_id.encode(), alert.body, _ALERT_HEADERS) for alert in alerts]
-            end, _ = await self.broker.send(self.broker.names.alerts, self.partition, posts, self._permit)
-            alone = end - len(alerts) == self.stream.offset
-            await self.stream.append(alerts, end if alone else self.stream.offset)
-            outbox.alerts = []
-            if not alone:
-                await self._check_strays()
+    async def _deliver_alerts(self, outbox: Outbox) -> None:
+        alerts = outbox.alerts
+        if not alerts:
+            return
+        messages = [(alert.wagon_id.encode(), alert.body, _ALERT_HEADERS) for alert in alerts]
+        end, _ = await self.broker.send(self.broker.names.alerts, self.partition, messages, self._permit)
+        # Unless ours follow on from the known offset, something else was written before or among them.
+        follow_on = end - len(alerts) == self.stream.offset
+        await self.stream.append(alerts, end if follow_on else self.stream.offset)
+        outbox.alerts = []
+        if not follow_on:
+            await self._check_foreign_writes()
 
-    async def _letters(self, outbox: Outbox) -> None:
-        places: defaultdict[tuple[str, int], list[Post]] = defaultdict(list)
-        for topic, partition, key, value, headers in outbox.letters:
-            places[topic, partition].append((key, value, [(name, data) for name, data in headers]))
-        await asyncio.gather(*(self.broker.send(*place, posts) for place, posts in places.items()))
-        outbox.letters = []
+    async def _deliver_diverted(self, outbox: Outbox) -> None:
+        messages: defaultdict[TopicPartition, list[KafkaMessage]] = defaultdict(list)
+        for record in outbox.diverted:
+            # Read back from Redis, each header is a list, and aiokafka takes only tuples.
+            headers = [(name, value) for name, value in record.headers]
+            target = TopicPartition(record.topic, record.partition)
+            messages[target].append((record.key, record.value, headers))
+        await self.broker.send_all(messages)
+        outbox.diverted = []
 
-    async def _scores(self, outbox: Outbox, scores: Sequence[Body | None]) -> None:
+    async def _deliver_scores(self, outbox: Outbox, scores: Sequence[Body | None]) -> None:
         if outbox.scored:
-            await self._mend_scores(*await self._send_scores(outbox.scored, scores))
+            first, end = await self._send_scores(outbox.scored, scores)
+            await self._republish_stale_scores(first, end)
             outbox.scored = []
 
     async def _send_scores(self, wagon_ids: list[str], scores: Sequence[Body | None]) -> tuple[int, int]:
-        """Returns the offsets that they took, unless others came between."""
-        posts = zip(map(str.encode, wagon_ids), scores, repeat(()))
-        end, _ = await self.broker.send(self.broker.names.scores, self.partition, posts)
+        """Returns the range of offsets that they took, unless others came between."""
+        messages = zip(map(str.encode, wagon_ids), scores, repeat(()))
+        end, _ = await self.broker.send(self.broker.names.scores, self.partition, messages)
         return end - len(wagon_ids), end
 
-    async def _mend_scores(self, first: int, end: int) -> None:
-        """From `first` to `end` they are ours, if they follow on. If not, Redis must have the last word."""
-        start, topic = self.scores_offset, self.broker.names.scores
-        while first != start:
-            last: dict[str, bytes | None] = {}
-            async with aclosing(self.broker.read(topic, self.partition, start * (start < first))) as batches:
-                async for records in batches:
-                    last |= {r.key.decode(errors="replace"): r.value for r in records if r.key}
-                    end = max(end, records[-1].offset + 1)
-            true = dict(zip(last, await self.store.load_scores(list(last)), strict=True))
+    async def _republish_stale_scores(self, first: int, end: int) -> None:
+        """Account for the scores topic up to `end`. Our own last write began at `first`.
+
+        If that is not where the account stood, someone else has written. Then each wagon whose last score on
+        the topic differs from the one in Redis gets that one again, and the check is repeated.
+        """
+        accounted = self.scores_offset
+        while first != accounted:
+            # An account that is ahead of our write is from a topic that has since been made anew.
+            on_topic, read_until = await self._read_scores(accounted if accounted < first else 0)
+            end = max(end, read_until)
+            in_redis = dict(zip(on_topic, await self.store.load_scores(list(on_topic)), strict=True))
             await self.store.confirm()
-            start = first = end
-            if stale := [wagon_id for wagon_id, body in last.items() if body != true[wagon_id]]:
-                first, end = await self._send_scores(stale, [true[wagon_id] for wagon_id in stale])
+            accounted = end
+            stale = [wagon_id for wagon_id, body in on_topic.items() if body != in_redis[wagon_id]]
+            if not stale:
+                break
+            first, end = await self._send_scores(stale, [in_redis[wagon_id] for wagon_id in stale])
         self.scores_offset = end
+
+    async def _read_scores(self, start: int) -> tuple[dict[str, bytes | None], int]:
+        """Each wagon's last score on the topic from `start` on, and the offset after the last one read."""
+        latest: dict[str, bytes | None] = {}
+        end = 0
+        async with aclosing(self.broker.read(self.broker.names.scores, self.partition, start)) as batches:
+            async for records in batches:
+                for record in records:
+                    if record.key:
+                        latest[record.key.decode(errors="replace")] = record.value
+                end = records[-1].offset + 1
+        return latest, end
+
+
+def keep_latest(latest: dict[str, Message], messages: Sequence[Message]) -> None:
+    """Update `latest`, so that it holds each wagon's message with the highest sequence."""
+    for message in messages:
+        known = latest.get(message.wagon_id)
+        if known is None or message.alert_state.sequence > known.alert_state.sequence:
+            latest[message.wagon_id] = message
 
 
 def _read_alert(body: bytes | None) -> Message | None:

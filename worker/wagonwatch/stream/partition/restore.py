@@ -1,27 +1,30 @@
 """Taking a partition over: fence the last owner, load its state, and check that nothing has been lost."""
 
+from aiokafka import TopicPartition
+
 from wagonwatch.adapters.kafka.client import partition_of
-from wagonwatch.adapters.redis.checkpoint import Checkpoint
+from wagonwatch.adapters.redis.checkpoint import Checkpoint, Outbox
 from wagonwatch.adapters.redis.partition_store import REBUILD, Claim, FencedError, PartitionStore
+from wagonwatch.core.alerts.message import Message
 from wagonwatch.core.engine import Engine
 from wagonwatch.core.errors import UserError
 from wagonwatch.stream.context import EMPTIED, WorkerContext, log
 from wagonwatch.stream.group import Group
 from wagonwatch.stream.input.delayed import DelayedEvents
 from wagonwatch.stream.input.merge import TopicMerger
-from wagonwatch.stream.partition.outbox import OutboxRelay
-from wagonwatch.stream.partition.processor import Delivery, PartitionProcessor
+from wagonwatch.stream.partition.outbox import Delivery, OutboxRelay
+from wagonwatch.stream.partition.processor import PartitionProcessor
 
 
 async def take_over(
     context: WorkerContext, group: Group, store: PartitionStore, relay: OutboxRelay
 ) -> tuple[PartitionProcessor, Delivery]:
     """The partition's state, and what its last owner left undelivered."""
-    broker, number = context.broker, store.number
-    places = [(topic, number) for topic in broker.names.inputs]
-    starts, last_seen = await broker.starts(places), await store.peek()
-    # Kafka refuses this from a worker that has lost its place, so a zombie cannot take the partition back.
-    await group.commit(zip(places, last_seen.offsets if last_seen else starts, strict=True))
+    inputs = context.broker.inputs_of(store.number)
+    starts = await context.broker.starts(inputs)
+    saved = await store.read_checkpoint()
+    # Kafka refuses this from a worker that has left the group, so a zombie cannot take the partition back.
+    await group.commit(zip(inputs, saved.offsets if saved else starts, strict=True))
     claim = await store.claim()
     if claim is None:
         raise FencedError("a backfill is rebuilding it")
@@ -39,51 +42,71 @@ async def _load(
     context: WorkerContext, store: PartitionStore, relay: OutboxRelay, claim: Claim, starts: list[int]
 ) -> tuple[PartitionProcessor, Delivery]:
     await context.refresh()
-    broker, number, runtime = context.broker, store.number, context.runtime
-    places = [(topic, number) for topic in broker.names.inputs]
-    if claim.progress is None and await context.has_published(number):
+    broker = context.broker
+    runtime = context.runtime
+    if claim.checkpoint is None and await context.has_published(store.number):
         raise UserError(EMPTIED)
-    progress = claim.progress or Checkpoint(starts, runtime.model.model_id, built_at=context.built_at)
-    if progress.built_at != context.built_at:
+    checkpoint = claim.checkpoint or Checkpoint(starts, runtime.model.model_id, built_at=context.built_at)
+    if checkpoint.built_at != context.built_at:
         raise UserError(
             f"A Redis node has lost the last backfill or rebuild, so the state is not whole. {REBUILD}"
         )
-    ends = await broker.ends(places)
-    for place, offset, start, end in zip(places, progress.offsets, starts, ends, strict=True):
-        check_offset(place, offset, start, end)
+    inputs = broker.inputs_of(store.number)
+    ends = await broker.ends(inputs)
+    for source, offset, start, end in zip(inputs, checkpoint.offsets, starts, ends, strict=True):
+        check_offset(source, offset, start, end)
 
     states = runtime.new_states()
     await store.load_records(states, await store.wagon_ids())
     engine = Engine(runtime, states, await store.load_alert_states())
-    published, progress.alerts_offset = await relay.recall(progress.alerts_offset)
-    relay.scores_offset = progress.scores_offset
-    sequences = {wagon_id: alert_state.sequence for wagon_id, alert_state in engine.alert_states.items()}
-    lost = [
-        message
-        for wagon_id, message in published.items()
-        if message.alert_state.sequence > sequences.get(wagon_id, 0)
-        and partition_of(wagon_id, broker.partitions) == number
-    ]
+
+    published = await relay.read_published(checkpoint.alerts_offset)
+    checkpoint.alerts_offset = relay.stream.offset
+    relay.scores_offset = checkpoint.scores_offset
+    _restore_lost_messages(engine, published, store.number, broker.partitions)
+    _drop_published(claim.outbox, published)
+
+    processor = PartitionProcessor(
+        engine,
+        checkpoint,
+        TopicMerger(checkpoint.offsets, ends),
+        DelayedEvents(await store.table(store.keys.delayed)),
+        broker.names,
+        partition=store.number,
+        partitions=broker.partitions,
+        wall_clock=context.options.clock == "wall",
+    )
+    return processor, Delivery(claim.outbox, await store.load_scores(claim.outbox.scored))
+
+
+def _restore_lost_messages(
+    engine: Engine, published: dict[str, Message], partition: int, partitions: int
+) -> None:
+    """If Redis has lost its last writes, the topic is ahead of it. Go on from what consumers have seen."""
+    lost = []
+    for wagon_id, message in published.items():
+        saved = engine.alert_states.get(wagon_id)
+        saved_sequence = saved.sequence if saved else 0
+        if message.alert_state.sequence > saved_sequence and partition_of(wagon_id, partitions) == partition:
+            lost.append(message)
     if lost:
-        log.warning(f"Redis had lost alert messages of {len(lost)} wagons.", extra={"partition": number})
+        log.warning(f"Redis had lost alert messages of {len(lost)} wagons.", extra={"partition": partition})
     for message in lost:
         engine.restore_published(message)
-    outbox = claim.outbox
+
+
+def _drop_published(outbox: Outbox, published: dict[str, Message]) -> None:
+    """The last owner may have sent some of its outbox before it stopped."""
     outbox.alerts = [
         alert
         for alert in outbox.alerts
         if alert.wagon_id not in published or alert.sequence > published[alert.wagon_id].alert_state.sequence
     ]
-    waiting = DelayedEvents(await store.table(store.keys.waiting))
-    merger, seat = TopicMerger(progress.offsets, ends), (number, broker.partitions)
-    processor = PartitionProcessor(
-        engine, progress, merger, waiting, broker.names, seat, context.options.clock == "wall"
-    )
-    return processor, Delivery(outbox, await store.load_scores(outbox.scored))
 
 
-def check_offset(place: tuple[str, int], offset: int, start: int, end: int) -> None:
-    topic, partition = place
+def check_offset(source: TopicPartition, offset: int, start: int, end: int) -> None:
+    """Raises unless Kafka, which holds the offsets from `start` to `end`, can go on from `offset`."""
+    topic, partition = source
     if offset < start:
         raise UserError(
             f"Kafka's retention has removed {start - offset:,} messages of {topic}, partition {partition}, "

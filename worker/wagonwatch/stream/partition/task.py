@@ -1,10 +1,9 @@
-"""Serving one partition. `_serve` owns the order: work in memory, commit to Redis, then deliver."""
+"""Serving one partition: work in memory, commit to Redis, then deliver. `_commit` shows the order."""
 
 import asyncio
 import time
 from contextlib import nullcontext
 
-import orjson
 from aiokafka.errors import KafkaError
 
 from wagonwatch.adapters.clock import real_time
@@ -12,30 +11,38 @@ from wagonwatch.adapters.redis.alert_stream import AlertStream
 from wagonwatch.adapters.redis.checkpoint import Heartbeat
 from wagonwatch.adapters.redis.client import is_outage
 from wagonwatch.adapters.redis.partition_store import FencedError, PartitionStore
+from wagonwatch.adapters.retries import retrying
 from wagonwatch.core.times import SECOND
 from wagonwatch.stream import metrics
 from wagonwatch.stream.context import WorkerContext, log
 from wagonwatch.stream.group import Group
-from wagonwatch.stream.partition.outbox import OutboxRelay
-from wagonwatch.stream.partition.processor import Delivery, PartitionProcessor
+from wagonwatch.stream.partition.outbox import Delivery, OutboxRelay
+from wagonwatch.stream.partition.processor import PartitionProcessor
 from wagonwatch.stream.partition.restore import take_over
 
-_PULSE_SECONDS = 2
+_HEARTBEAT_SECONDS = 2
 # A commit costs as much as fifty events. So scores gather for this long, but an alert goes at once.
 _COMMIT_SECONDS = 0.1
-_CENSUS_SECONDS = 30
-_LONGEST_PAUSE = 2
+_FEED_COUNT_SECONDS = 30
+# How often a partition asks whether its turn to rescore has come.
+_RESCORING_POLL_SECONDS = 0.05
+_SHORTEST_IDLE_SECONDS = 0.001
+_FIRST_RETRY_SECONDS = 0.2
+_LONGEST_RETRY_SECONDS = 2
 
 
-def is_passing(error: BaseException) -> bool:
+def is_transient(error: BaseException) -> bool:
     """Whether waiting, or loading the state again, may cure it."""
     return isinstance(error, FencedError | KafkaError | TimeoutError) or is_outage(error)
 
 
-class Partition:
-    def __init__(self, number: int, context: WorkerContext, group: Group, settled: asyncio.Event) -> None:
-        """It works only while `settled` is set, which it is not during a rebalance."""
-        self.number, self.context, self.group, self.settled = number, context, group, settled
+class PartitionTask:
+    def __init__(self, number: int, context: WorkerContext, group: Group, stable: asyncio.Event) -> None:
+        """It works only while `stable` is set, which it is not during a rebalance."""
+        self.number = number
+        self.context = context
+        self.group = group
+        self.stable = stable
         self.store = PartitionStore(context.client, context.keys, number)
         stream = AlertStream(context.client, context.keys, number, context.options.stream_length)
         # No other worker is given the partition before our session has run out.
@@ -46,166 +53,213 @@ class Partition:
         self.undelivered = Delivery()
         # Why it is not being served, if it is not.
         self.trouble: str | None = "starting"
-        self.moved_at = time.monotonic()
+        # When it last made progress or had nothing to do, by the monotonic clock.
+        self.progressed_at = time.monotonic()
         self.wake = asyncio.Event()
         # Set while it has nothing in hand that a next owner would have to repeat.
-        self._parked = asyncio.Event()
-        self._parked.set()
+        self._paused = asyncio.Event()
+        self._paused.set()
         # Whether Redis lacks anything that we hold.
-        self._owed = False
-        self._pulsed_at = self._counted_at = self._committed_at = 0.0
+        self._dirty = False
+        self._committed_at = 0.0
+        self._heartbeat_at = 0.0
+        self._feeds_counted_at = 0.0
 
     async def run(self) -> None:
         """Until cancelled. On any doubt the memory is dropped, and Redis decides where things stand."""
-        pause = 0.1
         try:
             while True:
-                try:
-                    await self.settled.wait()
-                    self.processor, self.undelivered = await take_over(
-                        self.context, self.group, self.store, self.relay
-                    )
-                    await self._serve(self.processor)
-                except Exception as error:
-                    if not is_passing(error):
-                        raise
-                    metrics.RELOADS.inc(self.processor is not None)
-                    pause = 0.1 if self.committed else pause
-                    self._drop()
-                    self._report(error)
-                await asyncio.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
+                async for attempt in retrying(is_transient, _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS):
+                    with attempt:
+                        await self._load_and_serve()
+                await asyncio.sleep(_FIRST_RETRY_SECONDS)
         finally:
-            self._drop()
+            self._drop_memory()
 
-    async def settle(self) -> None:
-        """With `settled` clear, wait until the work in hand is committed and delivered."""
+    async def wait_until_paused(self) -> None:
+        """With `stable` clear, wait until the work in hand is committed and delivered."""
         self.wake.set()
-        await self._parked.wait()
+        await self._paused.wait()
+
+    async def _load_and_serve(self) -> None:
+        """Until a failure. One that is transient is raised only if nothing was committed before it."""
+        try:
+            await self.stable.wait()
+            self.processor, self.undelivered = await take_over(
+                self.context, self.group, self.store, self.relay
+            )
+            await self._serve(self.processor)
+        except Exception as error:
+            if not is_transient(error):
+                raise
+            if self.processor is not None:
+                metrics.RELOADS.inc()
+            had_committed = bool(self.committed)
+            self._drop_memory()
+            self._report(error)
+            if not had_committed:
+                raise
 
     async def _serve(self, processor: PartitionProcessor) -> None:
-        self._parked.clear()
+        self._paused.clear()
         await self._deliver()
         log.info("Serving.", extra={"partition": self.number, "wagons": len(processor.engine.states)})
-        self.trouble, self.moved_at, self._owed = None, time.monotonic(), True
+        self._note_progress()
+        self._dirty = True
         while True:
-            if processor.progress.sweeping:
+            if processor.rescoring.is_pending:
                 await self.context.alert_priority.give_way()
             async with self.context.batch_slots.taken() if processor.has_backlog else nullcontext():
                 await self._follow_model(processor)
-                rest = await self._work(processor) if self.settled.is_set() else None
-            if not self.settled.is_set():
-                await self._park(processor)
-            elif rest:
-                await self._rest(processor, rest)
+                idle_seconds = await self._work(processor) if self.stable.is_set() else 0
+            if not self.stable.is_set():
+                await self._pause(processor)
+            elif idle_seconds:
+                await self._idle(processor, idle_seconds)
 
-    async def _work(self, processor: PartitionProcessor) -> float | None:
-        """One step, and a commit if it is due. Returns how long it may rest unless input comes."""
+    async def _work(self, processor: PartitionProcessor) -> float:
+        """One step, and a commit if it is due. Returns how many seconds it may idle unless input comes."""
         self.wake.clear()
-        worked, now = processor.step(real_time(), self._may_sweep(processor)), time.monotonic()
-        self._owed |= worked
+        worked = processor.step(real_time(), self._take_rescoring_turn(processor))
+        now = time.monotonic()
+        self._dirty |= worked
         if worked or not processor.merger.lag:
-            self.moved_at = now
-        pulse_due, pressing = now - self._pulsed_at >= _PULSE_SECONDS, worked and processor.is_pressing
-        wait = self._committed_at + _COMMIT_SECONDS - now if self._owed else _PULSE_SECONDS
-        if not (pressing or pulse_due or wait <= 0):
-            return None if worked and (processor.merger.lag or processor.model_in_question) else wait
-        if not pressing:
+            self.progressed_at = now
+
+        urgent = worked and processor.must_commit_now
+        heartbeat_due = now - self._heartbeat_at >= _HEARTBEAT_SECONDS
+        until_commit = self._committed_at + _COMMIT_SECONDS - now if self._dirty else _HEARTBEAT_SECONDS
+        if not (urgent or heartbeat_due or until_commit <= 0):
+            has_more = worked and (processor.merger.lag or processor.must_check_model)
+            return 0 if has_more else until_commit
+
+        if not urgent:
             await self.context.alert_priority.give_way()
-        await self._publish(processor, pulse_due or not worked)
-        if pulse_due:
-            self._pulsed_at = time.monotonic()
-            self._owed |= await self.relay.audit()
-        return None
+        await self._commit(processor, with_heartbeat=heartbeat_due or not worked)
+        if heartbeat_due:
+            self._heartbeat_at = time.monotonic()
+            self._dirty |= await self.relay.reconcile()
+        return 0
 
-    async def _park(self, processor: PartitionProcessor) -> None:
-        await self._publish(processor, with_pulse=True)
-        if self._owed:
-            await self._publish(processor, with_pulse=True)
-        self._parked.set()
-        while not self.settled.is_set():
-            await self.settled.wait()
-        self._parked.clear()
-
-    async def _publish(self, processor: PartitionProcessor, with_pulse: bool) -> None:
+    async def _commit(self, processor: PartitionProcessor, with_heartbeat: bool) -> None:
+        """Make the work in hand durable, then publish it. A crash at any point loses nothing."""
         self._committed_at = time.monotonic()
-        with self.context.alert_priority.taken(bool(processor.engine.output.messages)):
-            await self._commit(processor, with_pulse)
-            # The commit after a delivery is what empties the outbox.
-            self._owed = await self._deliver()
+        checkpoint = processor.checkpoint
+        with self.context.alert_priority.taken(processor.has_alerts):
+            # 1. Note how far the output topics are accounted for, so that a next owner reads only the rest.
+            checkpoint.alerts_offset = self.relay.stream.offset
+            checkpoint.scores_offset = self.relay.scores_offset
 
-    async def _commit(self, processor: PartitionProcessor, with_pulse: bool) -> None:
-        writes, progress = self.store.writes(), processor.progress
-        progress.alerts_offset, progress.scores_offset = self.relay.stream.offset, self.relay.scores_offset
-        delivery = processor.save(writes)
-        if with_pulse:
-            writes.meta(pulse=orjson.dumps(self._pulse(processor)))
-        with metrics.stage("commit"):
-            await self.store.commit(writes)
-        self.committed, self.undelivered = list(progress.offsets), delivery
-        metrics.count_events(processor.take_counts())
+            # 2. Gather the changed state, the input offsets and the outbox into one transaction.
+            transaction = self.store.transaction()
+            delivery = processor.save(transaction)
+            if with_heartbeat:
+                transaction.heartbeat(self._heartbeat(processor))
+
+            # 3. Write it to Redis, which refuses it if another worker has claimed the partition.
+            #    After a crash before this, the input is read again. After one past it, the outbox is sent.
+            with metrics.stage("commit"):
+                await self.store.commit(transaction)
+            self.committed = list(checkpoint.offsets)
+            self.undelivered = delivery
+            metrics.count_events(processor.take_counts())
+
+            # 4. Deliver the outbox to Kafka and to the alert stream.
+            delivered = await self._deliver()
+
+            # 5. Redis still holds that outbox. Ask for another commit, which replaces it.
+            self._dirty = delivered
 
     async def _deliver(self) -> bool:
         """Returns whether there was anything to deliver. No more input is taken until Kafka has it all."""
-        delivery, pause = self.undelivered, 0.1
-        outbox = delivery.outbox
-        if not outbox:
+        delivery = self.undelivered
+        if not delivery.outbox:
             return False
-        alerts, scores = len(outbox.alerts), len(outbox.scored)
+        alert_count = len(delivery.outbox.alerts)
+        score_count = len(delivery.outbox.scored)
         with metrics.stage("relay"):
-            while outbox:
-                try:
-                    await self.relay.deliver(outbox, delivery.scores)
-                except KafkaError as error:
-                    self._report(error)
-                    await asyncio.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
-        self.trouble, self.moved_at = None, time.monotonic()
-        metrics.ALERT_MESSAGES.inc(alerts)
-        metrics.SCORES.inc(scores)
-        for sent_at in delivery.sent_at:
-            metrics.LATENCY.observe(max(time.time() - sent_at / 1000, 0))
+            async for attempt in retrying(KafkaError, _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS):
+                with attempt:
+                    await self._try_to_deliver(delivery)
+        self._note_progress()
+        metrics.ALERT_MESSAGES.inc(alert_count)
+        metrics.SCORES.inc(score_count)
+        for milliseconds in delivery.cause_timestamps:
+            metrics.LATENCY.observe(max(time.time() - milliseconds / 1000, 0))
         return True
 
+    async def _try_to_deliver(self, delivery: Delivery) -> None:
+        try:
+            await self.relay.deliver(delivery.outbox, delivery.scores)
+        except KafkaError as error:
+            self._report(error)
+            raise
+
+    async def _pause(self, processor: PartitionProcessor) -> None:
+        """Leave Redis with all our work and an empty outbox, and wait for the rebalance to end."""
+        await self._commit(processor, with_heartbeat=True)
+        if self._dirty:
+            await self._commit(processor, with_heartbeat=True)
+        self._paused.set()
+        while not self.stable.is_set():
+            await self.stable.wait()
+        self._paused.clear()
+
     async def _follow_model(self, processor: PartitionProcessor) -> None:
-        if processor.model_in_question:
+        """Switch to the live model, if the processor has another."""
+        if processor.must_check_model:
             await self.context.refresh()
-            processor.model_in_question = False
+            processor.must_check_model = False
         runtime = self.context.runtime
-        if runtime is not processor.engine.runtime or runtime.model.model_id != processor.progress.model_id:
-            if runtime.scoring.layout != processor.engine.states.layout:
-                raise FencedError("a backfill has rebuilt it")
-            await self._publish(processor, with_pulse=False)
-            processor.switch(runtime)
+        if runtime is processor.engine.runtime and runtime.model.model_id == processor.checkpoint.model_id:
+            return
+        if runtime.scoring.layout != processor.engine.states.layout:
+            raise FencedError("a backfill has rebuilt it")
+        await self._commit(processor, with_heartbeat=False)
+        processor.switch_model(runtime)
 
-    def _may_sweep(self, processor: PartitionProcessor) -> bool:
+    def _take_rescoring_turn(self, processor: PartitionProcessor) -> bool:
+        """Take the worker's one turn at rescoring, or give it up. Returns whether this partition has it."""
         context = self.context
-        if context.sweeper in (None, self.number):
-            context.sweeper = (
-                self.number if processor.progress.sweeping and not processor.engine.alerts_suspended else None
-            )
-        return context.sweeper == self.number
+        if context.rescoring_partition in (None, self.number):
+            context.rescoring_partition = self.number if processor.rescoring.can_run else None
+        return context.rescoring_partition == self.number
 
-    async def _rest(self, processor: PartitionProcessor, longest: float) -> None:
-        seconds = min(longest, 0.05) if processor.progress.sweeping else longest
-        seconds = max(min(seconds, (processor.next_due - real_time()) / SECOND), 0.001)
-        alarm = asyncio.get_running_loop().call_later(seconds, self.wake.set)
+    async def _idle(self, processor: PartitionProcessor, seconds: float) -> None:
+        """Sleep for at most this long. New input ends it early."""
+        if processor.rescoring.is_pending:
+            seconds = min(seconds, _RESCORING_POLL_SECONDS)
+        seconds = min(seconds, (processor.next_due - real_time()) / SECOND)
+        timer = asyncio.get_running_loop().call_later(max(seconds, _SHORTEST_IDLE_SECONDS), self.wake.set)
         await self.wake.wait()
-        alarm.cancel()
+        timer.cancel()
 
-    def _pulse(self, processor: PartitionProcessor) -> Heartbeat:
-        if time.monotonic() - self._counted_at >= _CENSUS_SECONDS:
-            self._counted_at = time.monotonic()
+    def _heartbeat(self, processor: PartitionProcessor) -> Heartbeat:
+        if time.monotonic() - self._feeds_counted_at >= _FEED_COUNT_SECONDS:
+            self._feeds_counted_at = time.monotonic()
             processor.count_feeds(real_time())
         return Heartbeat(
-            self.context.name, real_time(), processor.merger.lag, len(processor.waiting), processor.feeds
+            worker=self.context.name,
+            at=real_time(),
+            lag=processor.merger.lag,
+            waiting=len(processor.delayed),
+            feeds=processor.feeds,
         )
 
-    def _drop(self) -> None:
-        self.processor, self.committed, self.undelivered = None, [], Delivery()
-        self._parked.set()
-        if self.context.sweeper == self.number:
-            self.context.sweeper = None
+    def _drop_memory(self) -> None:
+        self.processor = None
+        self.committed = []
+        self.undelivered = Delivery()
+        self._paused.set()
+        if self.context.rescoring_partition == self.number:
+            self.context.rescoring_partition = None
+
+    def _note_progress(self) -> None:
+        self.trouble = None
+        self.progressed_at = time.monotonic()
 
     def _report(self, error: Exception) -> None:
+        """Log it, unless it is the same as the last."""
         trouble = f"{type(error).__name__}: {error}"
         if trouble != self.trouble:
             log.warning(f"Waiting, then trying again. {trouble}", extra={"partition": self.number})

@@ -80,7 +80,9 @@ def _describe(overview: Overview, health: Health) -> None:
         return
     health.model_id, health.clock = overview.deployment.model_id, overview.deployment.clock
     health.last_tick = None if overview.tick == NEVER else to_datetime(overview.tick)
-    health.last_heard = min((to_datetime(view.pulse.at) for view in views if view.pulse), default=None)
+    health.last_heard = min(
+        (to_datetime(view.heartbeat.at) for view in views if view.heartbeat), default=None
+    )
     health.wagons = sum(view.wagons for view in views)
     health.open_alerts = sum(view.open_alerts for view in views)
     health.feeds = overview.feeds
@@ -91,7 +93,7 @@ def _describe(overview: Overview, health: Health) -> None:
         health.note("workers", "No worker is running, so scores and alerts stand still.")
     elif unserved:
         health.note("workers", f"No worker serves {unserved} of the {len(views)} partitions.")
-    elif any(view.progress and view.progress.quiet_until for view in views):
+    elif any(view.checkpoint and view.checkpoint.quiet_until for view in views):
         health.note(
             "rebuilding", "The workers are catching up after a backfill. Alerts stand still until then."
         )

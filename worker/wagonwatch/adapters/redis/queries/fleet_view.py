@@ -10,7 +10,7 @@ from wagonwatch.adapters.kafka.client import partition_of
 from wagonwatch.adapters.redis.client import Client, script
 from wagonwatch.adapters.redis.keys import Keys, PartitionKeys
 from wagonwatch.adapters.redis.partition_store import PartitionStore
-from wagonwatch.adapters.redis.queries.summaries import ENDINGS_KEPT, ResolvedAlertSummary
+from wagonwatch.adapters.redis.queries.summaries import RESOLVED_KEPT, ResolvedAlertSummary
 from wagonwatch.adapters.redis.records import WHOLE
 from wagonwatch.adapters.redis.registry import Deployment
 from wagonwatch.core.alerts.state import AlertState
@@ -78,10 +78,10 @@ class FleetView:
 
     async def endings(self, with_findings: bool) -> list[ResolvedAlertSummary]:
         """The latest resolved alerts, or the latest of those that an operator closed. Newest first."""
-        keys = (store.keys.findings if with_findings else store.keys.endings for store in self.stores)
+        keys = (store.keys.closed if with_findings else store.keys.resolved for store in self.stores)
         parts = await asyncio.gather(*(self.client.zrange(key, 0, -1) for key in keys))
         found = {ResolvedAlertSummary(*orjson.loads(saved)) for part in parts for saved in part}
-        return sorted(found, key=lambda ending: (-ending.at, ending.alert_id))[:ENDINGS_KEPT]
+        return sorted(found, key=lambda ending: (-ending.at, ending.alert_id))[:RESOLVED_KEPT]
 
     async def record(self, wagon_id: str) -> WagonStates | None:
         """A copy of one wagon's record, in slot 0."""

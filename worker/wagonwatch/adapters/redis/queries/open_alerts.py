@@ -59,16 +59,16 @@ class OpenAlerts:
     async def _follow(self, store: PartitionStore) -> None:
         client, keys, seen = store.client, store.keys, self._seen[store.number]
         for reach in _REACHES:
-            changes = await client.lrange(keys.brief_changes, 0, reach)
+            changes = await client.lrange(keys.summary_changes, 0, reach)
             if not seen or seen in changes:
                 break
         if seen in changes:
             changed = list({w for change in changes[: changes.index(seen)] for w in orjson.loads(change)[1:]})
-            saved = await client.hmget(keys.briefs, changed) if changed else []
+            saved = await client.hmget(keys.summaries, changed) if changed else []
             found = dict(zip(changed, saved, strict=True))
         else:
             # Our place is gone: trimmed, cleared by a rebuild, or lost with Redis's last writes.
-            found = await store.table(keys.briefs)
+            found = await store.table(keys.summaries)
             self.states["partition"][self.states["partition"] == store.number] = _FREE
         for wagon_id, brief in found.items():
             self._put(store.number, wagon_id, brief)

@@ -23,8 +23,8 @@ ALIVE_WITHIN = 15 * SECOND
 @dataclass(frozen=True)
 class PartitionView:
     number: int
-    progress: Checkpoint | None
-    pulse: Heartbeat | None
+    checkpoint: Checkpoint | None
+    heartbeat: Heartbeat | None
     undelivered: bool
     rebuilding: bool
     wagons: int
@@ -32,11 +32,15 @@ class PartitionView:
 
     @property
     def owner(self) -> str | None:
-        return self.pulse.worker if self.pulse and real_time() - self.pulse.at < ALIVE_WITHIN else None
+        return (
+            self.heartbeat.worker
+            if self.heartbeat and real_time() - self.heartbeat.at < ALIVE_WITHIN
+            else None
+        )
 
     def is_busy(self, model_id: str) -> bool:
         """With anything but input: delivery, a rebuild, a change of model or a rescoring."""
-        progress = self.progress
+        progress = self.checkpoint
         unfinished = progress and (progress.sweeping or progress.quiet_until or progress.model_id != model_id)
         return bool(self.undelivered or self.rebuilding or unfinished)
 
@@ -58,7 +62,7 @@ class Overview:
 
     @property
     def tick(self) -> int:
-        return min((view.progress.tick for view in self.partitions if view.progress), default=NEVER)
+        return min((view.checkpoint.tick for view in self.partitions if view.checkpoint), default=NEVER)
 
     @property
     def is_busy(self) -> bool:
@@ -69,7 +73,7 @@ class Overview:
     def feeds(self) -> list[Feed]:
         totals: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0])
         for view in self.partitions:
-            for name, (wagons, silent) in (view.pulse.feeds if view.pulse else {}).items():
+            for name, (wagons, silent) in (view.heartbeat.feeds if view.heartbeat else {}).items():
                 totals[name] = [totals[name][0] + wagons, totals[name][1] + silent]
         return [
             Feed(name, wagons, silent, is_feed_outage(wagons, silent))
@@ -100,7 +104,7 @@ def input_places(broker: Broker) -> list[tuple[str, int]]:
 def lag_by_topic(broker: Broker, overview: Overview, starts: list[int], ends: list[int]) -> dict[str, int]:
     """`starts` and `ends` are those of `input_places`."""
     lags = dict.fromkeys(broker.names.inputs, 0)
-    applied = {view.number: view.progress.offsets for view in overview.partitions if view.progress}
+    applied = {view.number: view.checkpoint.offsets for view in overview.partitions if view.checkpoint}
     for (topic, number), start, end in zip(input_places(broker), starts, ends, strict=True):
         offset = applied[number][broker.names.inputs.index(topic)] if number in applied else start
         lags[topic] += max(end - offset, 0)
@@ -112,9 +116,9 @@ async def outputs_agree(client: Client, keys: Keys, broker: Broker, overview: Ov
     streamed, names = await client.hgetall(keys.stream_offsets), broker.names
     known = {}
     for view in overview.partitions[: broker.partitions]:
-        if view.progress:
+        if view.checkpoint:
             known[names.alerts, view.number] = int(streamed.get(b"%d" % view.number, 0))
-            known[names.scores, view.number] = view.progress.scores_offset
+            known[names.scores, view.number] = view.checkpoint.scores_offset
     return all(map(ge, known.values(), await broker.ends(list(known))))
 
 
@@ -126,8 +130,8 @@ async def _view(client: Client, keys: Keys, number: int) -> PartitionView:
     )
     return PartitionView(
         number=number,
-        progress=Checkpoint.load(progress) if progress else None,
-        pulse=Heartbeat(**orjson.loads(pulse)) if pulse else None,
+        checkpoint=Checkpoint.load(progress) if progress else None,
+        heartbeat=Heartbeat(**orjson.loads(pulse)) if pulse else None,
         undelivered=bool(outbox),
         rebuilding=bool(rebuilding),
         wagons=wagons,

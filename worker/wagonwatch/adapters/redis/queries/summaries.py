@@ -7,7 +7,7 @@ import orjson
 from wagonwatch.core.alerts.message import Message
 from wagonwatch_schemas.alerts import Resolution, Severity, Status
 
-ENDINGS_KEPT = 500
+RESOLVED_KEPT = 500
 
 
 class OpenAlertSummary(NamedTuple):

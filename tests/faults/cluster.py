@@ -26,7 +26,7 @@ from wagonwatch.local.services import environment, local_settings
 SESSION_SECONDS = 2
 
 
-class Yard:
+class ClusterHarness:
     def __init__(self, kafka, redis, folder, partitions=4, **traffic):
         self.kafka, self.redis, self.folder, self.partitions = kafka, redis, folder, partitions
         self.settings = local_settings(kafka, redis, f"faults-{uuid.uuid4().hex[:8]}")

@@ -9,14 +9,14 @@ from wagonwatch.stream.scheduling import AlertPriority, BatchSlots
 
 UNHURRIED = """
 from wagonwatch.cli import main
-from wagonwatch.stream.partition import task as partition
-from wagonwatch.stream.partition.processor import Shift
-partition._COMMIT_SECONDS = partition._PULSE_SECONDS = 600
-apply = Shift._apply
-def telling(shift, parcels, now):
-    apply(shift, parcels, now)
-    print("Applied" * len(parcels), flush=True)
-Shift._apply = telling
+from wagonwatch.stream.partition import task
+from wagonwatch.stream.partition.processor import PartitionProcessor
+task._COMMIT_SECONDS = task._HEARTBEAT_SECONDS = 600
+apply = PartitionProcessor._apply_events
+def telling(processor, batch, now):
+    apply(processor, batch, now)
+    print("Applied" * len(batch), flush=True)
+PartitionProcessor._apply_events = telling
 main()
 """
 

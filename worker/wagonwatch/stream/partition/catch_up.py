@@ -1,0 +1,52 @@
+"""Holding alerts back while a partition reads input that it may have read before.
+
+There are two such times. After a rebuild, the input topics are read again from their start, and all alerts
+are suspended. After any takeover, Redis may have lost its last writes, so a wagon's alert stands still until
+the wagon is back where it was at its last published message.
+"""
+
+from wagonwatch.adapters.redis.checkpoint import Checkpoint
+from wagonwatch.core.engine import Engine
+from wagonwatch.core.events.rows import REPEAT, UNCHECKABLE
+from wagonwatch.core.state.record import Rows
+from wagonwatch.stream.input.batch import DecodedRecord
+
+
+class CatchUp:
+    def __init__(self, engine: Engine, checkpoint: Checkpoint, ends: list[int]) -> None:
+        """`ends` are the end offsets of the input topics at the takeover."""
+        self._engine = engine
+        self._checkpoint = checkpoint
+        self._ends = list(ends)
+        engine.alerts_suspended = checkpoint.quiet_until is not None
+        engine.replaying_lost_writes = True
+
+    def was_read_before(self, item: DecodedRecord) -> bool:
+        """Whether a worker dealt with this record before the last rebuild."""
+        offsets = self._checkpoint.read_before
+        return bool(offsets and item.record.offset < offsets[item.stream])
+
+    def mark_exported_as_repeats(self, outcomes: Rows, events: Rows) -> None:
+        """An event too old to check against its wagon's record is a repeat, if the backfill loaded it."""
+        if self._engine.alerts_suspended:
+            exported = events["known"] <= self._checkpoint.exported_until
+            outcomes[exported & (outcomes == UNCHECKABLE)] = REPEAT
+
+    def resume_alerts_if_done(self) -> bool:
+        """Call it whenever the offsets have moved. Returns whether every wagon must be scored anew."""
+        engine = self._engine
+        checkpoint = self._checkpoint
+        must_rescore = False
+        if checkpoint.quiet_until and self._has_reached(checkpoint.quiet_until):
+            checkpoint.quiet_until = None
+            checkpoint.read_before = None
+            engine.alerts_suspended = False
+            engine.realign_alerts(rebuilt=True)
+            must_rescore = True
+        if engine.replaying_lost_writes and not engine.alerts_suspended and self._has_reached(self._ends):
+            engine.replaying_lost_writes = False
+            must_rescore |= engine.realign_alerts(rebuilt=False)
+        return must_rescore
+
+    def _has_reached(self, goals: list[int]) -> bool:
+        return all(offset >= goal for offset, goal in zip(self._checkpoint.offsets, goals, strict=True))
