@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from wagonwatch.core.errors import UserError
+from wagonwatch.core.languages import LANGUAGES
 
 T = TypeVar("T")
 
@@ -20,7 +21,7 @@ model_option = click.option("--model", type=FOLDER, required=True, help="A model
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 language_option = click.option(
     "--language",
-    type=click.Choice(["en", "fr"]),
+    type=click.Choice(LANGUAGES),
     envvar="WAGONWATCH_LANGUAGE",
     help="Of the texts in alerts. By default, that of the model's fleet.toml.",
 )

@@ -1,7 +1,6 @@
 """`explain`."""
 
 from pathlib import Path
-from typing import Literal
 
 import click
 
@@ -41,7 +40,7 @@ def explain(
     top: int,
     out: Path | None,
     as_json: bool,
-    language: Literal["en", "fr"] | None,
+    language: str | None,
 ) -> None:
     """Give the reasons for one wagon's risk."""
     import json

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import click
 
@@ -54,7 +54,7 @@ def serve(
     tokens_file: Path | None,
     allow_host: tuple[str, ...],
     report: Path | None,
-    language: Literal["en", "fr"] | None,
+    language: str | None,
 ) -> None:
     """Serve the dashboard and the HTTP API."""
     from wagonwatch.adapters.logs import log_as_json

@@ -11,7 +11,7 @@ import numpy as np
 
 from wagonwatch.core.alerts.message import Message, ScoredWagon
 from wagonwatch.core.alerts.state import AlertState
-from wagonwatch.core.events.batch import Events, Ints
+from wagonwatch.core.events.batch import Events, Floats, Ints
 from wagonwatch.core.events.rows import MAINTENANCE, RENEWING_KINDS
 from wagonwatch.core.features.kernel import TICK
 from wagonwatch.core.features.reader import make_steps
@@ -29,21 +29,27 @@ from wagonwatch_schemas.events import KINDS
 class StaleActionError(Exception):
     """An operator's action names an alert that is not open."""
 
+    def __init__(self, action: OperatorAction) -> None:
+        super().__init__(f"Wagon {action.wagon_id} has no open alert {action.alert_id}.")
+
 
 @dataclass
 class EngineOutput:
     """What has happened since the last `Engine.take`."""
 
     messages: list[Message] = field(default_factory=list)
-    # Published before, and since lost from our own state.
+    # Messages that were published, but that the stored state had lost.
     adopted: list[Message] = field(default_factory=list)
     scored: list[ScoredBatch] = field(default_factory=list)
+    # The slots of the records that have changed.
     touched: list[Ints] = field(default_factory=list)
     alert_states: dict[str, AlertState] = field(default_factory=dict)
     categories: dict[float, str] = field(default_factory=dict)
 
 
 class Engine:
+    """The records and alerts of some wagons, and the steps that change them. `take` gives the results."""
+
     def __init__(
         self,
         runtime: ModelRuntime,
@@ -57,28 +63,31 @@ class Engine:
         self.open_alerts: Counter[str] = Counter()
         # For each message of the last `process`, the event that led to it.
         self.causes: list[int] = []
+        # By wagon, when its shelved alert opens again.
         self.shelved: dict[str, int] = {}
-        # While history is read again, alerts stand still.
+        # Set while history is read again: wagons are scored, but no alert changes.
         self.alerts_suspended = False
-        # While lost work is done again, a wagon's alert stands still until it is back at its last message.
+        # Set while lost work is done again: a score from before an alert's last message cannot change it.
         self.replaying_lost_writes = False
         self._watched = np.zeros(0, bool)
         self.output = EngineOutput()
-        for wagon_id, alert_state in (alert_states or {}).items():
-            self.set_state(wagon_id, alert_state)
+        for wagon_id, alert in (alert_states or {}).items():
+            self.set_state(wagon_id, alert)
         self.output.alert_states = {}
 
     def take(self) -> EngineOutput:
-        output, self.output = self.output, EngineOutput()
+        output = self.output
+        self.output = EngineOutput()
         return output
 
     def process(self, events: Events, now: int = NEVER) -> Rows:
         """Apply events in order, each as of `now` or its own time if later. Returns their outcomes."""
-        states, self.causes = self.states, []
-        if news := {key: word for key, word in events.categories.items() if key not in states.categories}:
-            states.categories |= news
-            self.output.categories |= news
-        slots = states.slots_for([events.wagon_ids[wagon] for wagon in events.rows["wagon"].tolist()])
+        self.causes = []
+        known = self.states.categories
+        if new_categories := {key: text for key, text in events.categories.items() if key not in known}:
+            self.states.categories |= new_categories
+            self.output.categories |= new_categories
+        slots = self.states.slots_for([events.wagon_ids[wagon] for wagon in events.rows["wagon"].tolist()])
         steps = make_steps(slots, np.arange(len(events)), now)
         self._run(steps, events)
         return steps["outcome"]
@@ -88,29 +97,30 @@ class Engine:
         return self._run(make_steps(slots, TICK, now), self.runtime.scoring.no_events)
 
     def act(self, action: OperatorAction, now: int) -> None:
-        alert_state = self.alert_states.get(action.wagon_id)
-        if alert_state and alert_state.has_applied(action.action_id):
+        """Apply an operator's action, once. Raises `StaleActionError` if its alert is not open."""
+        alert = self.alert_states.get(action.wagon_id)
+        if alert and alert.has_applied(action.action_id):
             return
-        if alert_state and alert_state.is_open and alert_state.alert_id == action.alert_id:
-            slot = self.states.slots[action.wagon_id]
-            scored = self.rescore(np.array([slot]), now)
-            alert_state = self.alert_states[action.wagon_id]
-            if alert_state.is_open and len(scored.log_odds):
-                if transition := self.runtime.lifecycle.on_action(alert_state, action):
-                    wagon = ScoredWagon(action.wagon_id, scored, 0, self.states.records, slot)
-                    self.emit(
-                        self.runtime.writer.write(transition, alert_state, wagon, self.states.categories)
-                    )
-                return
-        raise StaleActionError(f"Wagon {action.wagon_id} has no open alert {action.alert_id}.")
+        if not (alert and alert.is_open and alert.alert_id == action.alert_id):
+            raise StaleActionError(action)
+        slot = self.states.slots[action.wagon_id]
+        scored = self.rescore(np.array([slot]), now)
+        # The new score may itself have ended the alert.
+        alert = self.alert_states[action.wagon_id]
+        if not alert.is_open or not len(scored.log_odds):
+            raise StaleActionError(action)
+        if transition := self.runtime.lifecycle.on_action(alert, action):
+            wagon = ScoredWagon(action.wagon_id, scored, 0, self.states.records, slot)
+            self.emit(self.runtime.writer.write(transition, alert, wagon, self.states.categories))
 
     def unshelve(self, wagon_ids: list[str], now: int) -> None:
-        """Their time on the shelf is over, and no event or tick has come to show it."""
+        """Score wagons whose shelving has run out with no event or tick to reopen their alerts."""
         for wagon_id in wagon_ids:
             del self.shelved[wagon_id]
         self.rescore(self.states.slots_for(wagon_ids), now)
 
     def restore_published(self, message: Message) -> None:
+        """Take an alert's state from a message that is already published, and do not send it again."""
         self.output.adopted.append(message)
         self.set_state(message.wagon_id, message.alert_state)
 
@@ -118,89 +128,102 @@ class Engine:
         self.output.messages.append(message)
         self.set_state(message.wagon_id, message.alert_state)
 
-    def set_state(self, wagon_id: str, alert_state: AlertState) -> None:
-        if (old := self.alert_states.get(wagon_id)) and old.is_open:
+    def set_state(self, wagon_id: str, alert: AlertState) -> None:
+        """Make `alert` the wagon's latest, and update all that is derived from it."""
+        old = self.alert_states.get(wagon_id)
+        if old and old.is_open:
             self.open_alerts[old.severity] -= 1
-        self.open_alerts[alert_state.severity] += alert_state.is_open
-        self.alert_states[wagon_id] = self.output.alert_states[wagon_id] = alert_state
+        self.open_alerts[alert.severity] += alert.is_open
+        self.alert_states[wagon_id] = alert
+        self.output.alert_states[wagon_id] = alert
         if wagon_id not in self.states.slots:
             self.output.touched.append(self.states.slots_for([wagon_id]))
-        self._watch()[self.states.slots[wagon_id]] = alert_state.is_open or alert_state.latched
+        self._watched_slots()[self.states.slots[wagon_id]] = alert.is_open or alert.latched
         self.shelved.pop(wagon_id, None)
-        if alert_state.status == "shelved":
-            self.shelved[wagon_id] = alert_state.shelved_until
+        if alert.status == "shelved":
+            self.shelved[wagon_id] = alert.shelved_until
 
     def realign_alerts(self, rebuilt: bool) -> bool:
-        """The records will catch up no further with the cases. Returns whether any had to give way."""
-        moved = False
-        for wagon_id, alert_state in self.alert_states.items():
-            top = read_head(self.states[slot := self.states.slots[wagon_id]])
-            if alert_state.is_open and not top["serial"]:
-                # All its events are gone, but its alert must still be able to end.
-                top["serial"], top["clock"] = 1, alert_state.as_of
-                self.output.touched.append(np.array([slot]))
-            if alert_state.serial > top["serial"] or (rebuilt and alert_state.serial != top["serial"]):
-                alert_state.serial, moved = int(top["serial"]), True
-                self.set_state(wagon_id, alert_state)
-        return moved
+        """Make each alert's count of events agree with its wagon's record. Returns whether any changed.
 
-    def _watch(self) -> Rows:
-        """For each slot, whether a low risk could move its case."""
+        Call this when no more lost events will be read again, since an alert that is ahead of its record
+        would ignore new scores. After a rebuild, a count that is behind is corrected too.
+        """
+        changed = False
+        for wagon_id, alert in self.alert_states.items():
+            slot = self.states.slots[wagon_id]
+            head = read_head(self.states[slot])
+            if alert.is_open and not head["serial"]:
+                # All its events are gone, but its alert must still be able to end.
+                head["serial"] = 1
+                head["clock"] = alert.as_of
+                self.output.touched.append(np.array([slot]))
+            if alert.serial > head["serial"] or (rebuilt and alert.serial != head["serial"]):
+                alert.serial = int(head["serial"])
+                self.set_state(wagon_id, alert)
+                changed = True
+        return changed
+
+    def _watched_slots(self) -> Rows:
+        """For each slot, whether even a low risk could change its alert."""
         if len(self._watched) < len(self.states):
             self._watched = np.concatenate([self._watched, np.zeros(len(self.states), bool)])
         return self._watched
 
     def _run(self, steps: Rows, events: Events) -> ScoredBatch:
-        rewind = (
-            None
-            if self.alerts_suspended
-            else Rewind(self.runtime.scoring, self.states.records, steps, events)
-        )
-        scored = self.runtime.scoring.score(self.states.records, steps, events)
+        scoring = self.runtime.scoring
+        rewind = None if self.alerts_suspended else Rewind(scoring, self.states.records, steps, events)
+        scored = scoring.score(self.states.records, steps, events)
         self.output.scored.append(scored)
         self.output.touched.append(steps["slot"] if len(events) else scored.inputs.scores["slot"])
         if rewind:
             self._run_lifecycle(scored, steps, events, rewind)
         return scored
 
+    def _rows_to_examine(self, slots: Ints, risks: Floats, has_repeats: bool) -> Ints:
+        """The scores that could change an alert. Most cannot, and are never looked at one by one."""
+        wanted = self._watched_slots()[slots]
+        newly_high = (risks >= self.runtime.lifecycle.raise_at) & ~wanted
+        if newly_high.any():
+            # A later score in the same batch could end the alert that a high one raises.
+            wanted |= np.isin(slots, slots[newly_high]) if has_repeats else newly_high
+        return np.flatnonzero(wanted)
+
     def _run_lifecycle(self, scored: ScoredBatch, steps: Rows, events: Events, rewind: Rewind) -> None:
-        scores, risks, lifecycle = (
-            scored.inputs.scores,
-            to_risk(scored.effective_log_odds),
-            self.runtime.lifecycle,
-        )
-        wanted = self._watch()[scores["slot"]]
-        if (high := (risks >= lifecycle.raise_at) & ~wanted).any():
-            wanted |= np.isin(scores["slot"], scores["slot"][high]) if rewind.has_repeats else high
-        rows = np.flatnonzero(wanted)
+        """Raise, update and resolve alerts, score by score."""
+        lifecycle = self.runtime.lifecycle
+        scores = scored.inputs.scores
+        risks = to_risk(scored.effective_log_odds)
+        rows = self._rows_to_examine(scores["slot"], risks, rewind.has_repeats)
         if not len(rows):
             return
-        failures = np.full(len(rows), NEVER)
+        failure_times = np.full(len(rows), NEVER)
         if len(events):
             causes = events.rows[steps["event"][scores["step"][rows]]]
-            failures = np.where(causes["failure"] & ~causes["cancelled"], causes["time"], NEVER)
-        columns = (rows.tolist(), scores[rows].tolist(), risks[rows].tolist(), failures.tolist())
-        for row, (as_of, serial, step, slot, retired, _), risk, failed_at in zip(*columns, strict=True):
+            failure_times = np.where(causes["failure"] & ~causes["cancelled"], causes["time"], NEVER)
+        columns = (rows.tolist(), scores[rows].tolist(), risks[rows].tolist(), failure_times.tolist())
+        for row, score, risk, failed_at in zip(*columns, strict=True):
+            as_of, serial, step, slot, retired, _ = score
             wagon_id = self.states.wagon_ids[slot]
-            alert_state = self.alert_states.get(wagon_id)
-            if (
-                alert_state
-                and self.replaying_lost_writes
-                and (serial, as_of) < (alert_state.serial, alert_state.as_of)
-            ):
+            alert = self.alert_states.get(wagon_id)
+            if alert and self.replaying_lost_writes and (serial, as_of) < (alert.serial, alert.as_of):
                 continue
-            if alert_state and alert_state.latched and lifecycle.unlatches(alert_state, risk, as_of):
-                alert_state.latched = False
-                self.set_state(wagon_id, alert_state)
-            if transition := lifecycle.on_score(alert_state, risk, as_of, serial, retired, failed_at):
-                after_work = bool(len(events)) and _is_work(events.rows[steps["event"][step]])
-                wagon = ScoredWagon(wagon_id, scored, row, *rewind.to(slot, step), after_work)
-                self.emit(self.runtime.writer.write(transition, alert_state, wagon, self.states.categories))
-                if len(events):
-                    self.causes.append(step)
+            if alert and alert.latched and lifecycle.unlatches(alert, risk, as_of):
+                alert.latched = False
+                self.set_state(wagon_id, alert)
+            transition = lifecycle.on_score(alert, risk, as_of, serial, retired, failed_at)
+            if not transition:
+                continue
+            after_work = bool(len(events)) and _is_work(events.rows[steps["event"][step]])
+            records, index = rewind.to(slot, step)
+            wagon = ScoredWagon(wagon_id, scored, row, records, index, after_work)
+            self.emit(self.runtime.writer.write(transition, alert, wagon, self.states.categories))
+            if len(events):
+                self.causes.append(step)
 
 
 def _is_work(event: Any) -> bool:
+    """Whether it is a repair or preventive work."""
     return (
         event["stream"] == MAINTENANCE and KINDS[event["kind"]] in RENEWING_KINDS and not event["cancelled"]
     )

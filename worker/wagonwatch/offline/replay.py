@@ -15,7 +15,7 @@ from wagonwatch.adapters.terminal.progress import notice, progress
 from wagonwatch.core.engine import Engine, EngineOutput
 from wagonwatch.core.events.batch import Events, Ints
 from wagonwatch.core.events.rows import REFUSALS
-from wagonwatch.core.features.feature import Language
+from wagonwatch.core.languages import Language
 from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.times import FOREVER, NEVER, days_between, parse_time
 

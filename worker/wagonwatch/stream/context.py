@@ -15,7 +15,7 @@ from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.redis.partition_store import REBUILD
 from wagonwatch.adapters.redis.registry import Clock, Deployment, Registry
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.features.feature import Language
+from wagonwatch.core.languages import Language
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.state.layout import REMEMBERED

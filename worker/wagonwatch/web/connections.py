@@ -22,7 +22,7 @@ from wagonwatch.adapters.redis.registry import Deployment, Registry
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Floats
-from wagonwatch.core.features.feature import Language
+from wagonwatch.core.languages import Language
 from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.warm_up import warm_up
 from wagonwatch.web.errors import UnavailableError

@@ -10,14 +10,14 @@ import orjson
 import xxhash
 
 from wagonwatch.core.alerts.lifecycle import Transition
-from wagonwatch.core.alerts.reasons import Earlier, Json, Reasons, points_per_log_odds
+from wagonwatch.core.alerts.reasons import Json, Reasons, ReferenceScore, main_reason, points_per_log_odds
 from wagonwatch.core.alerts.recommendations import Recommender
 from wagonwatch.core.alerts.state import AlertState
 from wagonwatch.core.alerts.wording import Wording
-from wagonwatch.core.events.batch import category_key
+from wagonwatch.core.events.batch import Floats, category_key
 from wagonwatch.core.events.rows import RENEWING_KINDS
-from wagonwatch.core.features.feature import Language
 from wagonwatch.core.features.quality import UNKNOWN
+from wagonwatch.core.languages import Language
 from wagonwatch.core.model.card import sigmoid
 from wagonwatch.core.model.scoring import ScoredBatch, Scoring
 from wagonwatch.core.state import record as rec
@@ -28,7 +28,10 @@ from wagonwatch_schemas.alerts import ALERT_FORMAT, TYPE_PREFIX, Value
 from wagonwatch_schemas.control import Close
 from wagonwatch_schemas.events import KINDS
 
-_HISTORY = 20
+_HISTORY_LENGTH = 20
+_ALERT_ID_LENGTH = 16
+# A record keeps two reference scores.
+_OLDER, _NEWER = range(2)
 _RENEWING = np.array([kind in RENEWING_KINDS for kind in KINDS])
 
 
@@ -36,7 +39,7 @@ _RENEWING = np.array([kind in RENEWING_KINDS for kind in KINDS])
 class Message:
     wagon_id: str
     body: bytes
-    # The case as this message leaves it.
+    # The alert as this message leaves it.
     alert_state: AlertState
     # The body's `data`, if it is at hand.
     parsed: Json | None = field(default=None, compare=False, repr=False)
@@ -60,34 +63,45 @@ class ScoredWagon:
 
 
 class AlertWriter:
+    """`categories` always gives the text of each category key. `alert` is the wagon's latest alert."""
+
     def __init__(self, scoring: Scoring, language: Language | None = None) -> None:
-        self.scoring, self.model = scoring, scoring.model
+        self.scoring = scoring
+        self.model = scoring.model
         self.wording = Wording(self.model, language)
-        self.reasons = Reasons(self.model.fleet.feature_names, scoring.specs, self.wording)
-        self.workshop = Recommender(scoring, self.wording)
-        categories = [need for need in scoring.layout.attributes if need.form == "category"]
-        self._attribute_cells = {need.name: scoring.layout.attribute_cell(need) for need in categories}
+        self.reasons = Reasons(scoring.specs, self.wording)
+        self.recommender = Recommender(scoring, self.wording)
+        self._attribute_cells = {
+            need.name: scoring.layout.attribute_cell(need)
+            for need in scoring.layout.attributes
+            if need.form == "category"
+        }
 
     def write(
         self,
         transition: Transition,
-        alert_state: AlertState | None,
+        alert: AlertState | None,
         wagon: ScoredWagon,
-        words: Mapping[float, str],
+        categories: Mapping[float, str],
     ) -> Message:
-        record, score = record_list.fetch(wagon.records, wagon.slot), wagon.scored.inputs.scores[wagon.row]
-        as_of, sequence = int(score["as_of"]), alert_state.sequence + 1 if alert_state else 1
-        running = alert_state if transition.step != "raised" else None
-        raised_at = running.raised_at if running else as_of
+        score = wagon.scored.inputs.scores[wagon.row]
+        as_of = int(score["as_of"])
+        sequence = alert.sequence + 1 if alert else 1
+        open_alert = None if transition.step == "raised" else alert
+        if open_alert:
+            alert_id = open_alert.alert_id
+            raised_at = open_alert.raised_at
+        else:
+            alert_id = _hash(f"{wagon.wagon_id}/{sequence}/{as_of}".encode())[:_ALERT_ID_LENGTH]
+            raised_at = as_of
         resolution = transition.resolution
-        if resolution == "risk_fell" and (wagon.after_work or _worked_since(record, raised_at)):
+        if resolution == "risk_fell" and _worked_on_since(wagon, raised_at):
             resolution = "repaired"
-        assessment = self.assess(wagon, running, words, advise=transition.status != "resolved")
+        shelved_until = None if transition.shelved_until == FOREVER else to_iso(transition.shelved_until)
+        assessment = self.assess(wagon, open_alert, categories, advise=transition.status != "resolved")
         data = {
             "format": ALERT_FORMAT,
-            "alert_id": running.alert_id
-            if running
-            else _hash(f"{wagon.wagon_id}/{sequence}/{as_of}".encode())[:16],
+            "alert_id": alert_id,
             "wagon_id": wagon.wagon_id,
             "sequence": sequence,
             "as_of": to_iso(as_of),
@@ -98,126 +112,142 @@ class AlertWriter:
             "change": transition.change,
             "resolution": resolution,
             "finding": transition.action.finding if isinstance(transition.action, Close) else None,
-            "shelved_until": None
-            if transition.shelved_until == FOREVER
-            else to_iso(transition.shelved_until),
+            "shelved_until": shelved_until,
             **assessment,
-            "history": _history(running, transition, as_of, assessment["risk"]),
+            "history": _history(open_alert, transition, as_of, assessment["risk"]),
         }
-        encoded = orjson.dumps(data)
-        envelope = {
-            "specversion": "1.0",
-            "id": _hash(encoded),
-            "source": "wagonwatch",
-            "type": TYPE_PREFIX + transition.step,
-            "subject": wagon.wagon_id,
-            "time": data["as_of"],
-            "datacontenttype": "application/json",
-            "data": orjson.Fragment(encoded),
-        }
-        return Message(wagon.wagon_id, orjson.dumps(envelope), AlertState.after(data), data)
+        return Message(wagon.wagon_id, _cloud_event(transition.step, data), AlertState.after(data), data)
 
     def assess(
-        self, wagon: ScoredWagon, running: AlertState | None, words: Mapping[float, str], advise: bool = True
+        self,
+        wagon: ScoredWagon,
+        open_alert: AlertState | None,
+        categories: Mapping[float, str],
+        advise: bool = True,
     ) -> Json:
-        """The risk, why, why now and what to do. `running` is the wagon's open alert, if it has one."""
-        model, wording, inputs, row = self.model, self.wording, wagon.scored.inputs, wagon.row
-        record, as_of = record_list.fetch(wagon.records, wagon.slot), int(inputs.scores[row]["as_of"])
-        log_odds, effective = float(wagon.scored.effective_log_odds[row]), inputs.effective[row]
-        risk, values = sigmoid(log_odds), wording.values(effective.tolist(), words)
-        earlier = self._earlier(running, record, effective, log_odds, as_of)
-        explained = model.explain(np.array([effective, earlier.inputs]) if earlier else effective[None])
+        """The risk, why, why now and what to do."""
+        model = self.model
+        inputs = wagon.scored.inputs
+        record = record_list.fetch(wagon.records, wagon.slot)
+        as_of = int(inputs.scores[wagon.row]["as_of"])
+        log_odds = float(wagon.scored.effective_log_odds[wagon.row])
+        risk = sigmoid(log_odds)
+        effective = inputs.effective[wagon.row]
+        values = self.wording.values(effective.tolist(), categories)
+
+        if open_alert:
+            reference: ReferenceScore | None = self._last_published(open_alert, effective)
+        else:
+            reference = self._a_week_ago(record, effective, log_odds, as_of)
+        # One call explains both rows for about the cost of one.
+        explained = model.explain(np.array([effective, reference.inputs]) if reference else effective[None])
         model.check(explained[:1], np.array([log_odds]))
-        reasons = self.reasons.why(
-            values, explained[0], points_per_log_odds(model.base_log_odds, log_odds), record
-        )
-        reference, why_now = None, []
-        if earlier:
-            reference = {
-                "as_of": to_iso(earlier.as_of),
-                "risk": sigmoid(earlier.log_odds),
-                "log_odds": earlier.log_odds,
-            }
-            before = wording.values(earlier.inputs.tolist(), words)
-            why_now = self.reasons.why_now(
-                earlier, log_odds, explained[0] - explained[1], before, values, record
-            )
-        actions = self.workshop.actions(wagon.records, wagon.slot, as_of, risk) if advise else []
-        doubts, reported = (
-            self.scoring.doubts(inputs, row)[0],
-            wording.values(inputs.reported[row].tolist(), words),
-        )
+        contributions = explained[0]
+        scale = points_per_log_odds(model.base_log_odds, log_odds)
+        reasons = self.reasons.why(values, contributions, scale, record)
+        why_now = []
+        if reference:
+            shifts = contributions - explained[1]
+            before = self.wording.values(reference.inputs.tolist(), categories)
+            why_now = self.reasons.why_now(reference, log_odds, shifts, before, values, record)
+
+        actions = self.recommender.actions(wagon.records, wagon.slot, as_of, risk) if advise else []
+        issues = self.scoring.doubts(inputs, wagon.row)[0]
+        reported = self.wording.values(inputs.reported[wagon.row].tolist(), categories)
         return {
             "horizon_days": model.fleet.label.horizon_days,
             "model_id": model.model_id,
-            "summary": self._summary(wagon.wagon_id, risk, reasons),
-            "advice": self.workshop.advice(actions) if advise else None,
-            "attributes": self.attributes(record, words),
+            "summary": self.wording.summary(wagon.wagon_id, risk, main_reason(reasons)),
+            "advice": self.recommender.advice(actions) if advise else None,
+            "attributes": self.attributes(record, categories),
             "risk": risk,
             "log_odds": log_odds,
-            "reported_risk": sigmoid(float(wagon.scored.log_odds[row])),
+            "reported_risk": sigmoid(float(wagon.scored.log_odds[wagon.row])),
             "base_log_odds": model.base_log_odds,
             "base_risk": sigmoid(model.base_log_odds),
             "fleet_risk": model.card.fleet_risk,
             "reasons": reasons,
             "groups": self.reasons.groups(reasons),
-            "reference": reference,
+            "reference": _describe_reference(reference) if reference else None,
             "why_now": why_now,
             "actions": actions,
-            "data_quality": self.reasons.data_quality(doubts, reported, values),
+            "data_quality": self.reasons.data_quality(issues, reported, values),
         }
 
-    def attributes(self, record: Record, words: Mapping[float, str]) -> dict[str, str | None]:
+    def attributes(self, record: Record, categories: Mapping[float, str]) -> dict[str, str | None]:
         keys = rec.read_rows(record, rec.CELLS, rec.CELL)["value"].tolist()
-        return {name: words.get(keys[cell]) for name, cell in self._attribute_cells.items()}
+        return {name: categories.get(keys[cell]) for name, cell in self._attribute_cells.items()}
 
-    def _earlier(
-        self, running: AlertState | None, record: Record, effective: rec.Rows, log_odds: float, as_of: int
-    ) -> Earlier | None:
-        """The alert's last message, or else the score of about a week ago."""
-        if running:
-            given = [_number(running.values.get(name, UNKNOWN)) for name in self.model.fleet.feature_names]
-            moment, inputs = (running.as_of, running.serial, running.log_odds), np.array(given)
-        else:
-            top = rec.read_head(record)
-            which = int(top["reference_at"][0] == NEVER)
-            fields = ("reference_at", "reference_serial", "reference_log_odds")
-            moment = tuple(top[field][which].item() for field in fields)
-            if moment == (as_of, top["serial"], log_odds):
-                return None
-            inputs = rec.read_rows(record, rec.MEMORY, rec.MEMO)["reference"][
-                self.scoring.bounded_specs["memo"], which
-            ]
-        # A feature that the earlier model lacked has not moved.
-        return Earlier(*moment, np.where(inputs == UNKNOWN, effective, inputs))
+    def _last_published(self, alert: AlertState, effective: Floats) -> ReferenceScore:
+        inputs = np.array([_as_input(alert.values.get(name, UNKNOWN)) for name in self.wording.names])
+        return ReferenceScore(alert.as_of, alert.serial, alert.log_odds, _fill_unknown(inputs, effective))
 
-    def _summary(self, wagon_id: str, risk: float, reasons: list[Json]) -> str:
-        words = self.wording
-        days, fleet = (
-            words.number(self.model.fleet.label.horizon_days),
-            words.percent(self.model.card.fleet_risk),
-        )
-        summary = words.phrases["summary"].format(
-            wagon=wagon_id, risk=words.percent(risk), days=days, fleet=fleet
-        )
-        main = next((reason for reason in reasons if reason["contribution"] > 0), None)
-        return summary + words.phrases["main reason"].format(main["text"]) if main else summary
+    def _a_week_ago(
+        self, record: Record, effective: Floats, log_odds: float, as_of: int
+    ) -> ReferenceScore | None:
+        """The oldest score that the record keeps, unless that is the present one."""
+        head = rec.read_head(record)
+        which = _NEWER if head["reference_at"][_OLDER] == NEVER else _OLDER
+        then = int(head["reference_at"][which])
+        serial = int(head["reference_serial"][which])
+        log_odds_then = float(head["reference_log_odds"][which])
+        if (then, serial, log_odds_then) == (as_of, head["serial"], log_odds):
+            return None
+        kept = rec.read_rows(record, rec.MEMORY, rec.MEMO)["reference"]
+        inputs = kept[self.scoring.bounded_specs["memo"], which]
+        return ReferenceScore(then, serial, log_odds_then, _fill_unknown(inputs, effective))
+
+
+def _fill_unknown(earlier: Floats, present: Floats) -> Floats:
+    """A feature that the earlier model lacked counts as unchanged."""
+    return np.where(earlier == UNKNOWN, present, earlier)
+
+
+def _describe_reference(reference: ReferenceScore) -> Json:
+    return {
+        "as_of": to_iso(reference.as_of),
+        "risk": sigmoid(reference.log_odds),
+        "log_odds": reference.log_odds,
+    }
+
+
+def _cloud_event(step: str, data: Json) -> bytes:
+    """The id is a hash of the data, so a message that is sent again has the same one."""
+    encoded = orjson.dumps(data)
+    envelope = {
+        "specversion": "1.0",
+        "id": _hash(encoded),
+        "source": "wagonwatch",
+        "type": TYPE_PREFIX + step,
+        "subject": data["wagon_id"],
+        "time": data["as_of"],
+        "datacontenttype": "application/json",
+        "data": orjson.Fragment(encoded),
+    }
+    return orjson.dumps(envelope)
 
 
 def _hash(content: bytes) -> str:
     return xxhash.xxh3_128_hexdigest(content)
 
 
-def _number(value: Value) -> float:
-    return math.nan if value is None else category_key(value) if isinstance(value, str) else value
+def _as_input(value: Value) -> float:
+    """The reverse of `Wording.values`."""
+    if value is None:
+        return math.nan
+    return category_key(value) if isinstance(value, str) else value
 
 
-def _worked_since(record: Record, time: int) -> bool:
-    works = rec.read_rows(record, rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW)
-    return bool((_RENEWING[works["kind"]] & (works["time"] >= time) & (works["cancelled"] == 0)).any())
+def _worked_on_since(wagon: ScoredWagon, time: int) -> bool:
+    """Whether the score follows a repair or preventive work, or the wagon has had one since `time`."""
+    if wagon.after_work:
+        return True
+    record = record_list.fetch(wagon.records, wagon.slot)
+    events = rec.read_rows(record, rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW)
+    return bool((_RENEWING[events["kind"]] & (events["time"] >= time) & (events["cancelled"] == 0)).any())
 
 
-def _history(running: AlertState | None, transition: Transition, as_of: int, risk: float) -> list[Json]:
+def _history(open_alert: AlertState | None, transition: Transition, as_of: int, risk: float) -> list[Json]:
     entry: Json = {
         "step": transition.step,
         "at": to_iso(as_of),
@@ -231,8 +261,9 @@ def _history(running: AlertState | None, transition: Transition, as_of: int, ris
             "note": action.note,
             "action_id": action.action_id,
         }
-    history: list[Json] = orjson.loads(running.history) if running else []
-    if len(history) >= _HISTORY:
-        # What people did outlasts mere updates.
-        del history[next((i for i, old in enumerate(history) if old["step"] == "updated"), 1)]
+    history: list[Json] = orjson.loads(open_alert.history) if open_alert else []
+    if len(history) >= _HISTORY_LENGTH:
+        # Drop the oldest update, or else the oldest entry after the one that raised the alert.
+        updates = (i for i, old in enumerate(history) if old["step"] == "updated")
+        del history[next(updates, 1)]
     return [*history, entry]

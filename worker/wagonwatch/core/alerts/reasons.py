@@ -1,7 +1,7 @@
-"""Why a wagon is at risk, why now, and which inputs are in doubt."""
+"""Why a wagon is at risk, why now, and which inputs are in doubt. `j` is a feature's index."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,10 @@ from wagonwatch_schemas.events import KINDS
 
 Json = dict[str, Any]
 
-_MOVERS = 5
+# "Why now" names this many features, and adds up the rest.
+_NAMED_CHANGES = 5
+# A smaller gap in log-odds is rounding, and not a change of model.
+_ROUNDING = 1e-10
 
 
 def points_per_log_odds(start: float, end: float) -> float:
@@ -28,15 +31,43 @@ def points_per_log_odds(start: float, end: float) -> float:
     return 100 * (sigmoid(end) - sigmoid(start)) / (end - start)
 
 
-def work_done(work: rec.Row) -> Json:
-    component, code, event_id = read_label(work["label"])
-    when, kind = to_iso(work["time"]), KINDS[work["kind"]]
-    return {"time": when, "kind": kind, "component": component, "code": code, "event_id": event_id}
+def rank_reasons(wording: Wording, values: list[Value], contributions: Floats, points: Floats) -> list[Json]:
+    """A reason for each feature, the largest contribution first, whatever its sign."""
+    contribution_of = contributions.tolist()
+    points_of = points.tolist()
+    return [
+        {
+            "feature": wording.names[j],
+            "group": wording.groups[j],
+            "value": values[j],
+            "usual": wording.usual[j],
+            "contribution": contribution_of[j],
+            "points": points_of[j],
+            "text": wording.with_points(wording.fact(j, values[j]), points_of[j]),
+        }
+        for j in _largest_first(contributions)
+    ]
+
+
+def main_reason(reasons: list[Json]) -> str | None:
+    """The text of the reason that raises the risk most, if any raises it."""
+    return next((reason["text"] for reason in reasons if reason["contribution"] > 0), None)
+
+
+def describe_maintenance(row: rec.Row) -> Json:
+    component, code, event_id = read_label(row["label"])
+    return {
+        "time": to_iso(row["time"]),
+        "kind": KINDS[row["kind"]],
+        "component": component,
+        "code": code,
+        "event_id": event_id,
+    }
 
 
 @dataclass(frozen=True)
-class Earlier:
-    """A reference score. `log_odds` is what the model of that day gave."""
+class ReferenceScore:
+    """The earlier score with which "why now" compares. `log_odds` is what the model of that day gave."""
 
     as_of: int
     serial: int
@@ -44,28 +75,32 @@ class Earlier:
     inputs: Floats
 
 
+class _Change(NamedTuple):
+    """One entry of "why now"."""
+
+    cause: str
+    log_odds: float
+    text: str
+    feature: str | None = None
+    before: Value = None
+    value: Value = None
+
+
 class Reasons:
-    def __init__(self, names: list[str], specs: Rows, wording: Wording) -> None:
-        self.names, self.specs, self.wording = names, specs, wording
-        self._groups = [feature.group for feature in wording.features]
+    def __init__(self, specs: Rows, wording: Wording) -> None:
+        self._specs = specs
+        self._wording = wording
 
     def why(self, values: list[Value], contributions: Floats, scale: float, record: Record) -> list[Json]:
-        wording, events, sizes = self.wording, self._events_behind(record), contributions.tolist()
-        return [
-            {
-                "feature": self.names[j],
-                "group": self._groups[j],
-                "value": values[j],
-                "usual": wording.usual[j],
-                "contribution": sizes[j],
-                "points": sizes[j] * scale,
-                "text": wording.with_points(wording.fact(j, values[j]), sizes[j] * scale),
-                "event": events[j],
-            }
-            for j in np.argsort(-np.abs(contributions), kind="stable").tolist()
-        ]
+        """The ranked reasons, each with the event behind it. `scale` is from `points_per_log_odds`."""
+        reasons = rank_reasons(self._wording, values, contributions, contributions * scale)
+        events = self._events_behind(record)
+        for reason in reasons:
+            reason["event"] = events.get(reason["feature"])
+        return reasons
 
     def groups(self, reasons: list[Json]) -> dict[str, float]:
+        """Each group's points, the highest first."""
         points: dict[str, float] = {}
         for reason in reasons:
             if reason["group"]:
@@ -74,61 +109,59 @@ class Reasons:
 
     def why_now(
         self,
-        earlier: Earlier,
+        reference: ReferenceScore,
         log_odds: float,
-        changes: Floats,
+        shifts: Floats,
         before: list[Value],
         values: list[Value],
         record: Record,
     ) -> list[Json]:
-        """`changes` are under today's model. What they leave unexplained is due to a change of model."""
-        words, scale = self.wording, points_per_log_odds(earlier.log_odds, log_odds)
-        fed = self._fed_since(record, earlier.serial)
-        order = [j for j in np.argsort(-np.abs(changes), kind="stable").tolist() if changes[j]]
-        moves: list[tuple[int | None, str, float, str]] = []
-        for j in order[:_MOVERS]:
-            cause = "interaction" if before[j] == values[j] else "event" if fed[j] else "time"
-            phrase = (
-                words.phrases[cause]
-                if cause == "interaction"
-                else words.phrases["moved"] + words.phrases[cause]
-            )
-            text = phrase.format(
-                label=words.labels[j], before=words.value(j, before[j]), value=words.value(j, values[j])
-            )
-            moves.append((j, cause, float(changes[j]), text))
-        if abs(by_model := log_odds - earlier.log_odds - float(changes.sum())) > 1e-10:
-            moves.append((None, "model", by_model, words.phrases["model"]))
-        moves.sort(key=lambda transition: -abs(transition[2]))
-        if order[_MOVERS:]:
-            moves.append((None, "other", float(changes[order[_MOVERS:]].sum()), words.phrases["other"]))
+        """What has moved the risk since `reference`.
+
+        `shifts` has the change in each feature's contribution, under today's model. What they leave
+        unexplained is due to a change of model.
+        """
+        phrases = self._wording.phrases
+        had_event = self._had_event_since(record, reference.serial)
+        shift_of = shifts.tolist()
+        moved = [j for j in _largest_first(shifts) if shift_of[j]]
+        changes = [
+            self._feature_change(j, shift_of[j], before[j], values[j], had_event[j])
+            for j in moved[:_NAMED_CHANGES]
+        ]
+        unexplained = log_odds - reference.log_odds - float(shifts.sum())
+        if abs(unexplained) > _ROUNDING:
+            changes.append(_Change("model", unexplained, phrases["model"]))
+        changes.sort(key=lambda change: -abs(change.log_odds))
+        if others := moved[_NAMED_CHANGES:]:
+            changes.append(_Change("other", float(shifts[others].sum()), phrases["other"]))
+        scale = points_per_log_odds(reference.log_odds, log_odds)
         return [
             {
-                "feature": None if j is None else self.names[j],
-                "cause": cause,
-                "before": None if j is None else before[j],
-                "value": None if j is None else values[j],
-                "change": change,
-                "points": change * scale,
-                "text": words.with_points(text, change * scale),
+                "feature": change.feature,
+                "cause": change.cause,
+                "before": change.before,
+                "value": change.value,
+                "change": change.log_odds,
+                "points": change.log_odds * scale,
+                "text": self._wording.with_points(change.text, change.log_odds * scale),
             }
-            for j, cause, change, text in moves
+            for change in changes
         ]
 
-    def data_quality(self, doubts: Rows, reported: list[Value], effective: list[Value]) -> list[Json]:
-        words, found = self.wording, []
-        for j in np.flatnonzero(doubts).tolist():
-            issue, used = ISSUES[doubts[j]], words.usual[j] if doubts[j] == MISSING else effective[j]
-            text = (
-                words.labels[j]
-                + words.phrases["colon"]
-                + words.phrases[issue].format(words.value(j, reported[j]))
-            )
+    def data_quality(self, issues: Rows, reported: list[Value], effective: list[Value]) -> list[Json]:
+        """`issues` has an index into `ISSUES` for each feature."""
+        wording = self._wording
+        found = []
+        for j in np.flatnonzero(issues).tolist():
+            issue = ISSUES[issues[j]]
+            used = wording.usual[j] if issues[j] == MISSING else effective[j]
+            text = wording.issue(j, issue, reported[j])
             if used != reported[j]:
-                text += words.phrases["judged on"].format(words.value(j, used))
+                text += wording.phrases["judged on"].format(wording.value(j, used))
             found.append(
                 {
-                    "feature": self.names[j],
+                    "feature": wording.names[j],
                     "issue": issue,
                     "reported": reported[j],
                     "used": used,
@@ -137,25 +170,45 @@ class Reasons:
             )
         return found
 
-    def _events_behind(self, record: Record) -> list[Json | None]:
-        """For each feature with a filter, its latest match."""
-        works = rec.read_rows(record, rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW)[::-1]
-        if not len(works):
-            return [None] * len(self.names)
-        matches = (works["filters"] & self.specs["filters"][:, None] != 0) & (works["cancelled"] == 0)
-        latest = np.where(matches.any(axis=1), matches.argmax(axis=1), -1).tolist()
-        events = {row: work_done(works[row]) for row in set(latest) if row >= 0}
-        return [events.get(row) for row in latest]
+    def _feature_change(self, j: int, shift: float, before: Value, value: Value, had_event: bool) -> _Change:
+        wording = self._wording
+        if before == value:
+            cause = "interaction"
+            phrase = wording.phrases[cause]
+        else:
+            cause = "event" if had_event else "time"
+            phrase = wording.phrases["moved"] + wording.phrases[cause]
+        text = phrase.format(
+            label=wording.labels[j], before=wording.value(j, before), value=wording.value(j, value)
+        )
+        return _Change(cause, shift, text, wording.names[j], before, value)
 
-    def _fed_since(self, record: Record, serial: int) -> list[bool]:
-        works, cells = (
-            rec.read_rows(record, rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW),
-            rec.read_rows(record, rec.CELLS, rec.CELL),
-        )
-        touched = np.bitwise_or.reduce(works["touched"][works["serial"] > serial])
-        # The extra False answers for a term with no cell, whose index is -1.
+    def _events_behind(self, record: Record) -> dict[str, Json]:
+        """By feature, the latest maintenance event that matches its filter, if there is one."""
+        newest_first = rec.read_rows(record, rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW)[::-1]
+        if not len(newest_first):
+            return {}
+        # A row for each feature, and a column for each event.
+        matches = newest_first["filters"] & self._specs["filters"][:, None] != 0
+        matches &= newest_first["cancelled"] == 0
+        latest = matches.argmax(axis=1).tolist()
+        matched = matches.any(axis=1).nonzero()[0].tolist()
+        events = {row: describe_maintenance(newest_first[row]) for row in {latest[j] for j in matched}}
+        return {self._wording.names[j]: events[latest[j]] for j in matched}
+
+    def _had_event_since(self, record: Record, serial: int) -> list[bool]:
+        """For each feature, whether it reads an event that came after the wagon's event number `serial`."""
+        maintenance = rec.read_rows(record, rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW)
+        touched_filters = np.bitwise_or.reduce(maintenance["touched"][maintenance["serial"] > serial])
+        by_maintenance = self._specs["filters"] & touched_filters != 0
+        cells = rec.read_rows(record, rec.CELLS, rec.CELL)
+        # The extra False answers for a feature with no cell, whose index is -1.
         changed = np.append(cells["serial"] > serial, False)
-        fed = (
-            (self.specs["filters"] & touched != 0) | changed[self.specs["cell"]] | changed[self.specs["feed"]]
-        )
-        return fed.tolist()  # type: ignore[no-any-return]
+        by_cell = changed[self._specs["cell"]] | changed[self._specs["feed"]]
+        had_event: list[bool] = (by_maintenance | by_cell).tolist()
+        return had_event
+
+
+def _largest_first(sizes: Floats) -> list[int]:
+    order: list[int] = np.argsort(-np.abs(sizes), kind="stable").tolist()
+    return order

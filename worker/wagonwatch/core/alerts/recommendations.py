@@ -29,16 +29,19 @@ class WorkOrderSimulation:
     """Sets of work orders, ready to be applied to any wagon."""
 
     def __init__(self, scoring: Scoring, sets: Sequence[Sequence[str]]) -> None:
-        self.scoring, self.sets = scoring, sets
+        self.scoring = scoring
+        self.sets = sets
         names = list(scoring.model.fleet.work_orders)
         self._events = scoring.encoder.work_orders(names)
-        steps = [
-            (i, names.index(name), name == orders[-1]) for i, orders in enumerate(sets) for name in orders
-        ]
+        # Each set has its own copy of the record, which is scored after the set's last order.
+        steps = []
+        for copy, orders in enumerate(sets):
+            steps += [(copy, names.index(name), name == orders[-1]) for name in orders]
         slots, events, scored = np.array(steps, int).reshape(-1, 3).T
         self._steps = make_steps(slots, events, 0, scored)
-        done = np.array([sum(1 << names.index(name) for name in orders) for orders in sets], np.int64)
-        self._renewed = scoring.specs["renewed_by"] & done[:, None] != 0
+        order_bits = np.array([sum(1 << names.index(name) for name in orders) for orders in sets], np.int64)
+        # For each set and feature, whether the set renews the part that the feature measures.
+        self._renewed = scoring.specs["renewed_by"] & order_bits[:, None] != 0
 
     def inputs(self, records: Any, slot: int, as_of: int) -> Floats:
         """The wagon's inputs after each set, were the work done at `as_of`."""
@@ -51,7 +54,7 @@ class WorkOrderSimulation:
 
 
 def _own_features(fleet: FleetConfig, order: WorkOrder) -> set[str]:
-    """Those that tell of the part which the order works on, and not of the wagon as a whole."""
+    """The features that describe the part which the order works on, and not the wagon as a whole."""
     return {
         name
         for name, feature in fleet.features.items()
@@ -66,42 +69,49 @@ def _own_features(fleet: FleetConfig, order: WorkOrder) -> set[str]:
 
 class Recommender:
     def __init__(self, scoring: Scoring, wording: Wording) -> None:
-        self.model, self.wording, self.orders = scoring.model, wording, scoring.model.fleet.work_orders
-        sets = [s for size in range(2, _MOST_IN_A_SET + 1) for s in combinations(self.orders, size)]
-        sets = [(name,) for name in self.orders] + sorted(sets, key=self._cost)[:_MOST_SETS]
-        self._trial = WorkOrderSimulation(scoring, sets)
+        self.model = scoring.model
+        self.wording = wording
+        self.orders = scoring.model.fleet.work_orders
+        several: list[tuple[str, ...]] = []
+        for size in range(2, _MOST_IN_A_SET + 1):
+            several += combinations(self.orders, size)
+        # Single orders come first, so that set `i` is order `i` alone.
+        sets = [(name,) for name in self.orders] + sorted(several, key=self._cost)[:_MOST_SETS]
+        self._simulation = WorkOrderSimulation(scoring, sets)
         self._costs = [self._cost(orders) for orders in sets]
         self._members = [frozenset(orders) for orders in sets]
-        own = {name: _own_features(self.model.fleet, order) for name, order in self.orders.items()}
+        features = {name: _own_features(self.model.fleet, order) for name, order in self.orders.items()}
         # For each order on one part, the orders that also work on that part. An overhaul is on several.
         self._same_part: dict[int, set[str]] = {}
         for i, name in enumerate(self.orders):
-            kin = {other for other in own if own[other] & own[name]}
-            if all(own[one] & own[other] for one, other in combinations(kin, 2)):
-                self._same_part[i] = kin | {name}
+            related = {other for other in features if features[other] & features[name]}
+            if all(features[one] & features[other] for one, other in combinations(related, 2)):
+                self._same_part[i] = related | {name}
 
     def actions(self, records: Any, slot: int, as_of: int, risk: float) -> list[Json]:
         """The cheapest set that mends the worst part and clears the alert, dearer ones, then what helps."""
         if not self.orders:
             return []
-        log_odds = self.model.log_odds(self._trial.inputs(records, slot, as_of))
-        after, clear_at = to_risk(log_odds).tolist(), self.model.card.thresholds.clear_at
-        chosen: list[int] = []
-        clearing = [i for i, risk_after in enumerate(after) if risk_after < clear_at]
+        log_odds = self.model.log_odds(self._simulation.inputs(records, slot, as_of))
+        risks = to_risk(log_odds).tolist()
+        clear_at = self.model.card.thresholds.clear_at
+        clearing = [i for i, risk_after in enumerate(risks) if risk_after < clear_at]
+        clearing.sort(key=lambda i: (self._costs[i], len(self._members[i]), risks[i]))
         # Any repair resets "days since the last intervention", but new brakes do not cool a hot bearing.
         needed = self._on_the_worst_part(log_odds)
-        clearing.sort(key=lambda i: (self._costs[i], len(self._members[i]), after[i]))
-        first = next((place for place, i in enumerate(clearing) if self._members[i] & needed), 0)
+        first = next((rank for rank, i in enumerate(clearing) if self._members[i] & needed), 0)
+        chosen: list[int] = []
         for i in clearing[first:]:
             if not any(self._members[cheaper] < self._members[i] for cheaper in chosen):
                 chosen.append(i)
-        helping = [i for i in range(len(self.orders)) if clear_at <= after[i] < risk - _LEAST_EFFECT]
-        chosen += sorted(helping, key=after.__getitem__)
-        alone = dict(zip(self.orders, after, strict=False))
-        return [
-            self._describe(sorted(self._trial.sets[i], key=alone.__getitem__), after[i], after[i] < clear_at)
-            for i in chosen[:_LISTED]
-        ]
+        helping = [i for i in range(len(self.orders)) if clear_at <= risks[i] < risk - _LEAST_EFFECT]
+        chosen += sorted(helping, key=risks.__getitem__)
+        risk_alone = dict(zip(self.orders, risks, strict=False))
+        actions = []
+        for i in chosen[:_LISTED]:
+            best_first = sorted(self._simulation.sets[i], key=risk_alone.__getitem__)
+            actions.append(self._describe(best_first, risks[i], clears=risks[i] < clear_at))
+        return actions
 
     def advice(self, actions: list[Json]) -> str | None:
         if actions and actions[0]["clears"]:
@@ -117,17 +127,22 @@ class Recommender:
     def _on_the_worst_part(self, log_odds: Floats) -> set[str]:
         """The orders that work on the part whose repair lowers the risk most."""
         best = min((log_odds[i] for i in self._same_part), default=0)
-        return {name for i, kin in self._same_part.items() if log_odds[i] <= best + _AS_GOOD for name in kin}
+        needed: set[str] = set()
+        for i, related in self._same_part.items():
+            if log_odds[i] <= best + _AS_GOOD:
+                needed |= related
+        return needed
 
     def _describe(self, orders: list[str], risk: float, clears: bool) -> Json:
-        cost, words = self._cost(orders), self.wording
+        cost = self._cost(orders)
+        components = [self.orders[name].component for name in orders]
         return {
             "work_orders": orders,
-            "components": [part for name in orders if (part := self.orders[name].component)],
+            "components": [component for component in components if component],
             "cost": cost,
             "risk": risk,
             "clears": clears,
-            "text": words.phrases["action"].format(
-                work=self.name(orders), cost=words.number(cost), risk=words.percent(risk)
+            "text": self.wording.phrases["action"].format(
+                work=self.name(orders), cost=self.wording.number(cost), risk=self.wording.percent(risk)
             ),
         }

@@ -16,7 +16,7 @@ def _micros(text: str) -> int:
 
 @dataclass(slots=True)
 class AlertState:
-    """All but `latched` follows from the last message, so the alerts topic can restore a lost case."""
+    """All but `latched` follows from the last message, so the alerts topic can restore a lost state."""
 
     sequence: int
     alert_id: str
@@ -38,7 +38,7 @@ class AlertState:
 
     @classmethod
     def after(cls, data: dict[str, Any]) -> "AlertState":
-        """The case as the `data` of a message leaves it."""
+        """The alert as the `data` of a message leaves it."""
         reasons = [] if data["status"] == "resolved" else data["reasons"]
         return cls(
             sequence=data["sequence"],

@@ -13,7 +13,8 @@ from wagonwatch.core.config.files import Files
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.filters import Filter
 from wagonwatch.core.features.catalogue import FEATURE_TYPES
-from wagonwatch.core.features.feature import Days, Feature, Label, Language, Name, Section
+from wagonwatch.core.features.feature import Days, Feature, Label, Name, Section
+from wagonwatch.core.languages import Language
 from wagonwatch.core.naming import vehicle_number
 from wagonwatch.core.state.layout import AttributeNeed, Layout
 from wagonwatch_schemas.events import Kind

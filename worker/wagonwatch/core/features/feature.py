@@ -6,11 +6,11 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from wagonwatch.core.languages import Language
 from wagonwatch.core.naming import plain_name
 from wagonwatch.core.state.layout import Need
 from wagonwatch.core.state.record import Record, Row, Rows
 
-Language = Literal["en", "fr"]
 Label = str | dict[Language, str] | None
 Name = Annotated[str, Field(min_length=1), AfterValidator(plain_name)]
 Days = Annotated[float, Field(ge=0.001, le=36_600)]

@@ -8,8 +8,8 @@ import numpy as np
 
 from wagonwatch.core.alerts.wording import Wording
 from wagonwatch.core.events.batch import Floats
-from wagonwatch.core.features.feature import Language
 from wagonwatch.core.features.snapshots import Snapshots
+from wagonwatch.core.languages import Language
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.times import to_iso
 from wagonwatch.offline.explain.methods import Shares

@@ -9,7 +9,7 @@ from wagonwatch.adapters.charts.theme import percent, signed
 from wagonwatch.adapters.terminal.alert_text import printable
 from wagonwatch.core.alerts.wording import Wording
 from wagonwatch.core.events.batch import category_key
-from wagonwatch.core.features.feature import Language
+from wagonwatch.core.languages import Language
 from wagonwatch.offline.explain.explanation import Explanation, Json
 from wagonwatch.offline.insight.dependence import ice, value_grid
 

@@ -94,7 +94,7 @@ async def read_model(request: Request, live: LiveFleetDep) -> LiveModel:
         slots_per_week=fleet.alerts.slots_per_week,
         features=features,
         work_orders=[
-            WorkOrderInfo(name=name, label=writer.workshop.name([name]), cost=order.cost)
+            WorkOrderInfo(name=name, label=writer.recommender.name([name]), cost=order.cost)
             for name, order in fleet.work_orders.items()
         ],
         attributes=live.attributes,

@@ -102,8 +102,8 @@ async def _alerts(live: LiveFleet, wagon_ids: list[str], reasons: int | None) ->
 
 def work_name(live: LiveFleet, orders: list[str]) -> str:
     """An alert may name the work orders of an earlier model."""
-    workshop = live.runtime.writer.workshop
-    return " + ".join(workshop.name([order]) if order in workshop.orders else order for order in orders)
+    recommender = live.runtime.writer.recommender
+    return " + ".join(recommender.name([order]) if order in recommender.orders else order for order in orders)
 
 
 def _table(alerts: list[Json], attributes: list[str]) -> pl.DataFrame:

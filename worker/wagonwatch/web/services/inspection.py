@@ -8,7 +8,7 @@ from fastapi import HTTPException
 from stdnum import luhn
 
 from wagonwatch.core.alerts.message import ScoredWagon
-from wagonwatch.core.alerts.reasons import Json, points_per_log_odds, work_done
+from wagonwatch.core.alerts.reasons import Json, describe_maintenance, points_per_log_odds
 from wagonwatch.core.alerts.state import AlertState
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Floats
@@ -86,7 +86,7 @@ class Inspection:
 
     def maintenance(self) -> list[Json]:
         works = rec.read_rows(self.states[0], rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW)
-        return [work_done(work) for work in works[works["cancelled"] == 0][::-1]]
+        return [describe_maintenance(work) for work in works[works["cancelled"] == 0][::-1]]
 
 
 def daily_risks(record: rec.Record) -> tuple[rec.Rows, Floats]:
