@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.alerts.yard import EngineHarness, Linear, linear_model, logit, told
+from tests.alerts.engine_harness import EngineHarness, Linear, linear_model, logit, told
 
 AGEING = {"days_since_last_interv": 0.01}
 
@@ -12,10 +12,10 @@ def by_feature(items):
 
 
 def aged(language=None):
-    yard = EngineHarness(linear_model(AGEING, base=-1), language)
-    yard.work(0, "preventive", component="wheelset", code="R7", event_id="WO-42")
-    yard.tick(305)
-    (data,) = yard.tick(320)
+    harness = EngineHarness(linear_model(AGEING, base=-1), language)
+    harness.work(0, "preventive", component="wheelset", code="R7", event_id="WO-42")
+    harness.tick(305)
+    (data,) = harness.tick(320)
     return data
 
 
@@ -42,8 +42,8 @@ def test_french():
 
 
 def test_a_feature_with_no_label_still_reads():
-    yard = EngineHarness(linear_model({"shocks": 0.5}))
-    (data,) = yard.readings(1, shocks=6)
+    harness = EngineHarness(linear_model({"shocks": 0.5}))
+    (data,) = harness.readings(1, shocks=6)
     texts = {name: reason["text"] for name, reason in by_feature(data["reasons"]).items()}
     assert texts["shocks"].startswith("highest shocks in 7 days: 6 (fleet median 0): +")
     assert texts["km_since_brakes"].startswith("km since the last repair (brake): no data")
@@ -51,8 +51,8 @@ def test_a_feature_with_no_label_still_reads():
 
 @pytest.mark.parametrize("base", [-1, logit(0.4), logit(0.4) + 1e-9, 2])
 def test_contributions_points_and_groups_add_up(base):
-    yard = EngineHarness(linear_model({"shocks": 0.3}, base=base))
-    (data,) = yard.readings(1, shocks=5, heat=logit(0.4) - base - 1.5)
+    harness = EngineHarness(linear_model({"shocks": 0.3}, base=base))
+    (data,) = harness.readings(1, shocks=5, heat=logit(0.4) - base - 1.5)
     reasons = data["reasons"]
     assert data["risk"] == pytest.approx(0.4)
     assert data["base_log_odds"] + sum(r["contribution"] for r in reasons) == pytest.approx(logit(0.4))
@@ -76,11 +76,11 @@ def test_an_explanation_that_does_not_add_up_is_never_published():
 
 
 def test_why_now_tells_events_from_passing_time_since_about_a_week_ago():
-    yard = EngineHarness(linear_model(AGEING))
-    yard.work(0)
+    harness = EngineHarness(linear_model(AGEING))
+    harness.work(0)
     for at in range(1, 50):
-        yard.readings(at, heat=-3)
-    (data,) = yard.readings(50, heat=-1)
+        harness.readings(at, heat=-3)
+    (data,) = harness.readings(50, heat=-1)
     assert data["reference"]["as_of"] == "2024-02-15T00:00:00Z"
     moves = by_feature(data["why_now"])
     assert (moves["heat"]["cause"], moves["heat"]["change"]) == ("event", pytest.approx(2))
@@ -90,10 +90,10 @@ def test_why_now_tells_events_from_passing_time_since_about_a_week_ago():
 
 
 def test_why_now_of_an_open_alert_is_since_its_last_message():
-    yard = EngineHarness()
-    yard.risk(1, 0.35)
-    yard.risk(2, 0.45)
-    (data,) = yard.risk(3, 0.55)
+    harness = EngineHarness()
+    harness.risk(1, 0.35)
+    harness.risk(2, 0.45)
+    (data,) = harness.risk(3, 0.55)
     assert data["reference"]["risk"] == pytest.approx(0.35)
     assert sum(move["points"] for move in data["why_now"]) == pytest.approx(20)
 
@@ -105,31 +105,31 @@ def test_a_wagon_raised_on_its_first_score_has_no_reference():
 
 @pytest.mark.parametrize("before", [0.25, 0.35])
 def test_why_now_names_a_new_model(before):
-    yard = EngineHarness()
-    yard.risk(1, before)
-    yard.switch(linear_model(base=1.5, model_id="newer"))
-    (data,) = yard.tick(1)
+    harness = EngineHarness()
+    harness.risk(1, before)
+    harness.switch(linear_model(base=1.5, model_id="newer"))
+    (data,) = harness.tick(1)
     assert data["model_id"] == "newer"
     assert [(move["cause"], move["change"]) for move in data["why_now"]] == [("model", pytest.approx(1.5))]
 
 
 def worn(heat, km, base=0):
-    yard = EngineHarness(linear_model({"km_since_brakes": 1e-4}, base=base))
-    yard.readings(0, odometer_km=0, heat=-6)
-    yard.work(0.5, component="brake")
-    (data,) = yard.readings(20, odometer_km=km, heat=heat)
-    return yard, data
+    harness = EngineHarness(linear_model({"km_since_brakes": 1e-4}, base=base))
+    harness.readings(0, odometer_km=0, heat=-6)
+    harness.work(0.5, component="brake")
+    (data,) = harness.readings(20, odometer_km=km, heat=heat)
+    return harness, data
 
 
 def test_the_cheapest_work_that_clears_comes_first_and_its_estimate_comes_true():
-    yard, data = worn(heat=-2, km=15_000)
+    harness, data = worn(heat=-2, km=15_000)
     assert [(a["work_orders"], a["cost"], a["clears"]) for a in data["actions"]] == [
         (["brake"], 300, True),
         (["bearing"], 1000, True),
     ]
     assert "estimate" in data["advice"]
     assert "estimate" in data["actions"][0]["text"]
-    (after,) = yard.work(20, component="brake")
+    (after,) = harness.work(20, component="brake")
     assert after["risk"] == pytest.approx(data["actions"][0]["risk"])
 
 
@@ -153,8 +153,8 @@ def test_it_says_so_when_no_work_clears():
 
 
 def test_trying_work_leaves_the_wagon_as_it_was():
-    yard, data = worn(heat=-2, km=15_000)
-    (again,) = yard.operator("acknowledge")
+    harness, data = worn(heat=-2, km=15_000)
+    (again,) = harness.operator("acknowledge")
     assert (again["reasons"], again["event_count"]) == (data["reasons"], data["event_count"])
 
 
@@ -167,55 +167,55 @@ def test_good_data_raises_no_doubt():
 
 
 def test_a_silent_feed_raises_nothing_though_the_model_fears_a_missing_value():
-    yard = EngineHarness(linear_model(missing={"shocks": 5}))
-    yard.readings(1, shocks=1)
-    assert [data for at in range(2, 30) for data in yard.tick(at)] == []
+    harness = EngineHarness(linear_model(missing={"shocks": 5}))
+    harness.readings(1, shocks=1)
+    assert [data for at in range(2, 30) for data in harness.tick(at)] == []
 
 
 def test_holding_bad_inputs_can_be_turned_off():
-    yard = EngineHarness(linear_model(missing={"shocks": 5}, extra="[quality]\nhold_bad_inputs = false"))
-    yard.readings(1, shocks=1)
-    (data,) = yard.tick(20)
+    harness = EngineHarness(linear_model(missing={"shocks": 5}, extra="[quality]\nhold_bad_inputs = false"))
+    harness.readings(1, shocks=1)
+    (data,) = harness.tick(20)
     assert issues(data)["shocks"] == "stale"
 
 
 def test_a_silent_feed_resolves_nothing():
-    yard = EngineHarness(linear_model({"shocks": 0.5}))
-    assert told(yard.readings(1, shocks=6)) == ["raised warning"]
-    assert [data for at in range(2, 30) for data in yard.tick(at)] == []
-    assert told(yard.readings(30, shocks=0)) == ["resolved risk_fell"]
+    harness = EngineHarness(linear_model({"shocks": 0.5}))
+    assert told(harness.readings(1, shocks=6)) == ["raised warning"]
+    assert [data for at in range(2, 30) for data in harness.tick(at)] == []
+    assert told(harness.readings(30, shocks=0)) == ["resolved risk_fell"]
 
 
 def test_a_silent_feed_hides_no_alert_that_good_inputs_justify():
-    yard = EngineHarness(linear_model(AGEING, missing={"shocks": -9}))
-    yard.work(0)
-    yard.readings(1, shocks=1)
-    (data,) = yard.tick(220)
+    harness = EngineHarness(linear_model(AGEING, missing={"shocks": -9}))
+    harness.work(0)
+    harness.readings(1, shocks=1)
+    (data,) = harness.tick(220)
     assert data["reported_risk"] < 0.01 < 0.3 < data["risk"]
     (doubt,) = data["data_quality"]
     assert (doubt["issue"], doubt["reported"], doubt["used"]) == ("stale", None, 1)
 
 
 def test_new_bearings_end_an_alert_held_on_a_dead_sensor():
-    yard = EngineHarness()
-    yard.risk(1, 0.5)
-    assert yard.tick(60) == yard.work(61, component="brake") == []
-    assert told(yard.work(62, component="bearing")) == ["resolved repaired"]
+    harness = EngineHarness()
+    harness.risk(1, 0.5)
+    assert harness.tick(60) == harness.work(61, component="brake") == []
+    assert told(harness.work(62, component="bearing")) == ["resolved repaired"]
 
 
 def test_an_absurd_reading_neither_raises_nor_resolves():
-    yard = EngineHarness()
-    yard.risk(1, 0.1)
-    assert yard.readings(2, heat=9999) == []
-    yard.risk(3, 0.4)
-    assert yard.readings(4, heat=-9999) == []
+    harness = EngineHarness()
+    harness.risk(1, 0.1)
+    assert harness.readings(2, heat=9999) == []
+    harness.risk(3, 0.4)
+    assert harness.readings(4, heat=-9999) == []
 
 
 def test_an_absurd_reading_does_not_blind_its_window():
-    yard = EngineHarness(linear_model({"shocks": 0.5}))
-    yard.readings(1, shocks=0)
-    assert yard.readings(2, shocks=9999) == []
-    (data,) = yard.readings(3, shocks=6)
+    harness = EngineHarness(linear_model({"shocks": 0.5}))
+    harness.readings(1, shocks=0)
+    assert harness.readings(2, shocks=9999) == []
+    (data,) = harness.readings(3, shocks=6)
     assert by_feature(data["reasons"])["shocks"]["value"] == 6
     assert issues(data)["shocks"] == "implausible"
 
@@ -226,10 +226,10 @@ def test_a_record_high_is_flagged_but_believed():
 
 
 def test_an_unseen_category_is_flagged_and_moves_no_alert():
-    yard = EngineHarness(linear_model({"depot": 3}, missing={"depot": -3}))
-    assert told(yard.register(1, depot="South")) == ["raised warning"]
-    assert yard.register(2, depot="Suoth") == []
-    (data,) = yard.operator("acknowledge")
+    harness = EngineHarness(linear_model({"depot": 3}, missing={"depot": -3}))
+    assert told(harness.register(1, depot="South")) == ["raised warning"]
+    assert harness.register(2, depot="Suoth") == []
+    (data,) = harness.operator("acknowledge")
     doubt = by_feature(data["data_quality"])["depot"]
     assert (doubt["issue"], doubt["reported"], doubt["used"]) == ("unseen_category", "Suoth", "South")
 

@@ -49,7 +49,7 @@ def test_a_new_language_is_one_new_file(tmp_path):
     shutil.copytree(Path(wagonwatch.__file__).parent, copy, ignore=shutil.ignore_patterns("static"))
     (copy / "core/alerts/locales/pl.toml").write_text(POLISH, encoding="utf-8")
     script = """
-from tests.alerts.yard import linear_model
+from tests.alerts.engine_harness import linear_model
 from wagonwatch.cli import main
 from wagonwatch.core.alerts.wording import Wording
 

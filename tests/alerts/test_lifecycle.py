@@ -7,38 +7,38 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.alerts.yard import EngineHarness, day, linear_model, told
+from tests.alerts.engine_harness import EngineHarness, day, linear_model, told
 from wagonwatch.core.alerts.state import AlertState
 from wagonwatch.core.engine import StaleActionError
 
 
 @pytest.fixture
-def yard():
+def harness():
     return EngineHarness()
 
 
 @pytest.fixture
-def raised(yard):
-    assert told(yard.risk(1, 0.35)) == ["raised warning"]
-    return yard
+def raised(harness):
+    assert told(harness.risk(1, 0.35)) == ["raised warning"]
+    return harness
 
 
-def test_raised_then_resolved_under_one_alert_id(yard):
-    assert yard.risk(1, 0.29) == []
-    assert told(yard.risk(2, 0.31)) == ["raised warning"]
-    assert yard.risk(3, 0.21) == []
-    assert told(yard.risk(4, 0.19)) == ["resolved risk_fell"]
-    assert told(yard.risk(5, 0.70)) == ["raised critical"]
-    first, second, third = yard.messages
+def test_raised_then_resolved_under_one_alert_id(harness):
+    assert harness.risk(1, 0.29) == []
+    assert told(harness.risk(2, 0.31)) == ["raised warning"]
+    assert harness.risk(3, 0.21) == []
+    assert told(harness.risk(4, 0.19)) == ["resolved risk_fell"]
+    assert told(harness.risk(5, 0.70)) == ["raised critical"]
+    first, second, third = harness.messages
     assert first["alert_id"] == second["alert_id"] != third["alert_id"]
-    assert [data["sequence"] for data in yard.messages] == [1, 2, 3]
+    assert [data["sequence"] for data in harness.messages] == [1, 2, 3]
     assert second["raised_at"] == first["as_of"] == "2024-01-03T00:00:00Z"
 
 
-def test_a_risk_that_wobbles_round_the_threshold_gives_one_alert(yard):
+def test_a_risk_that_wobbles_round_the_threshold_gives_one_alert(harness):
     for at in range(60):
-        yard.risk(at, 0.33 if at % 2 else 0.27)
-    assert told(yard.messages) == ["raised warning"]
+        harness.risk(at, 0.33 if at % 2 else 0.27)
+    assert told(harness.messages) == ["raised warning"]
 
 
 def test_critical_has_a_dead_band_of_its_own(raised):
@@ -57,18 +57,18 @@ def test_updated_only_when_the_risk_has_moved_far_since_the_last_message(raised)
 
 
 def test_a_wagon_that_sends_nothing_is_raised_by_ticks_and_resolved_by_a_repair():
-    yard = EngineHarness(linear_model({"days_since_last_interv": 0.01}))
-    yard.work(0)
-    assert yard.tick(210) == []
-    assert told(yard.tick(220)) == ["raised warning"]
-    assert told(yard.work(221)) == ["resolved repaired"]
+    harness = EngineHarness(linear_model({"days_since_last_interv": 0.01}))
+    harness.work(0)
+    assert harness.tick(210) == []
+    assert told(harness.tick(220)) == ["raised warning"]
+    assert told(harness.work(221)) == ["resolved repaired"]
 
 
 def test_late_paperwork_for_an_earlier_repair_resolves_as_repaired():
-    yard = EngineHarness(linear_model({"days_since_last_interv": 0.01}))
-    yard.work(0)
-    yard.tick(220)
-    assert told(yard.work(200, recorded_at=day(225))) == ["resolved repaired"]
+    harness = EngineHarness(linear_model({"days_since_last_interv": 0.01}))
+    harness.work(0)
+    harness.tick(220)
+    assert told(harness.work(200, recorded_at=day(225))) == ["resolved repaired"]
 
 
 def test_a_risk_that_falls_days_after_the_work_is_still_a_repair(raised):
@@ -190,19 +190,19 @@ NEXT_STATUS = {
 @settings(max_examples=150)
 @given(st.lists(st.tuples(HAPPENINGS, st.integers(-3, 6)), min_size=10, max_size=40))
 def test_no_input_gives_an_illegal_sequence(timeline):
-    yard, at, ids = EngineHarness(), 10, count()
+    harness, at, ids = EngineHarness(), 10, count()
     for (what, detail), gap in timeline:
         at += gap
         if what == "operator":
             with suppress(StaleActionError):
-                yard.operator(detail, f"a{next(ids) // 2}", until=day(at + 5), finding="worn")
-            yard.take()
+                harness.operator(detail, f"a{next(ids) // 2}", until=day(at + 5), finding="worn")
+            harness.take()
         elif what == "tick":
-            yard.tick(at)
+            harness.tick(at)
         else:
-            getattr(yard, what)(at, detail)
+            getattr(harness, what)(at, detail)
     previous, alert_ids = None, set()
-    for sequence, data in enumerate(yard.messages, 1):
+    for sequence, data in enumerate(harness.messages, 1):
         is_open = previous is not None and previous["step"] != "resolved"
         assert data["sequence"] == sequence
         assert data["status"] in NEXT_STATUS[data["step"]]
@@ -214,5 +214,5 @@ def test_no_input_gives_an_illegal_sequence(timeline):
         assert data["resolution"] not in ("risk_fell", "repaired") or data["risk"] < 0.2
         alert_ids.add(data["alert_id"])
         previous = data
-    for alert_state in yard.engine.alert_states.values():
+    for alert_state in harness.engine.alert_states.values():
         assert AlertState.load(alert_state.dump()) == alert_state

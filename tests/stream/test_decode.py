@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from redis.asyncio import Connection, Redis
 
-from tests.alerts.yard import REAL_NOW, Record, day, linear_model
+from tests.alerts.engine_harness import REAL_NOW, Record, day, linear_model
 from wagonwatch.adapters.redis.checkpoint import Checkpoint, Outbox
 from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.redis.packing import pack_quickly

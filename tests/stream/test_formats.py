@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import redis
 
-from tests.alerts.yard import REAL_NOW, Record, linear_model
+from tests.alerts.engine_harness import REAL_NOW, Record, linear_model
 from wagonwatch.adapters.redis.client import connect
 from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.redis.partition_store import PartitionStore

@@ -178,3 +178,18 @@ def test_damaged_text_is_refused_or_is_still_a_model(token, damage):
         assert error <= 1e-9 * max(1, np.abs(explained).max())
         return
     assert re.search("not a sound LightGBM model|binary probability|linear trees", refusal)
+
+
+@pytest.mark.parametrize(
+    ("worn", "sound", "positive"), [("failed", "ok", "ok"), ("worn", "good", "worn"), (True, False, True)]
+)
+def test_it_names_the_class_that_its_values_are_for(worn, sound, positive):
+    wear = np.arange(100.0)[:, None]
+    labels = np.where(wear[:, 0] >= 70, worn, sound)
+    model = lightgbm.LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1).fit(wear, labels)
+    explainer = TreeShap(model)
+    assert explainer.positive_class == positive
+    log_odds = explainer.explain(wear).sum(axis=1)
+    assert ((log_odds > 0) == (labels == explainer.positive_class)).all()
+    assert TreeShap(model.booster_).positive_class == 1
+    assert TreeShap.from_text(model.booster_.model_to_string()).positive_class == 1

@@ -47,12 +47,12 @@ def explain(
 
     from wagonwatch.adapters.terminal.progress import progress
     from wagonwatch.offline import explain as offline
-    from wagonwatch.offline.explain.render import Showing
+    from wagonwatch.offline.explain.render import ExplanationView
 
     changes = offline.read_settings(settings, model)
     with progress("Explaining"):
         found = offline.explain(data, model, wagons=wagon, at=at, method=method, changes=changes)
-    showing = Showing(found, language)
-    click.echo(json.dumps(showing.found, indent=2) if as_json else showing.text(top))
+    view = ExplanationView(found, language)
+    click.echo(json.dumps(view.found, indent=2) if as_json else view.text(top))
     if out:
-        write_page(showing.page(top), out)
+        write_page(view.page(top), out)

@@ -11,8 +11,11 @@ from wagonwatch.core.state import record_list
 
 
 def warm_up(runtime: ModelRuntime) -> None:
-    engine, encoder = Engine(runtime), runtime.scoring.encoder
-    events, slots = encoder.empty(["wagon"], 1), np.zeros(1, np.int64)
+    """Take one invented event through every kernel that the worker calls."""
+    engine = Engine(runtime)
+    encoder = runtime.scoring.encoder
+    events = encoder.empty(["wagon"], 1)
+    slots = np.zeros(1, np.int64)
     encoder.set_readings(events, slots, ("reading",), np.full((1, 1), np.nan))
     seal(events.rows)
     engine.process(events)

@@ -31,31 +31,54 @@ def replay(
 ) -> Iterator[EngineOutput]:
     """`events` are in the order in which they became known. Before `start` there is no alert and no tick."""
     known = np.ascontiguousarray(events.rows["known"])
-    timed = known[known != NEVER]
-    ticks: list[int] = []
-    if len(timed):
-        ticks = [*days_between(max(int(timed[0]), start), int(timed[-1]) if end is None else end)]
-        ticks = sorted({*ticks, *(moment for moment in (start, end) if moment not in (None, NEVER))})
-    refused: Counter[int] = Counter()
-    done, now, engine.alerts_suspended = 0, NEVER, start != NEVER
-    for tick in [*ticks, FOREVER] if end is None else ticks:
+    ticks = _tick_times(known, start, end)
+    if end is None:
+        # Not a tick: it only lets in the events after the last midnight.
+        ticks.append(FOREVER)
+    rejected: Counter[int] = Counter()
+    done = 0
+    now = NEVER
+    engine.alerts_suspended = start != NEVER
+    for tick in ticks:
         due = int(known.searchsorted(tick, "right"))
         order = _by_wagon(engine, events, due) if engine.alerts_suspended else np.arange(done, due)
-        for first in range(0, len(order), _BATCH):
-            outcomes = engine.process(events.take(order[first : first + _BATCH]), now)
-            refused.update(outcomes[np.isin(outcomes, list(REFUSALS))].tolist())
+        for batch in _batches(order):
+            outcomes = engine.process(events.take(batch), now)
+            rejected.update(outcomes[np.isin(outcomes, list(REFUSALS))].tolist())
             on_progress(len(outcomes))
             yield engine.take()
-        done, now, engine.alerts_suspended = due, tick, False
-        for first in range(0, len(engine.states) if tick != FOREVER else 0, _BATCH):
-            engine.rescore(np.arange(first, min(first + _BATCH, len(engine.states))), tick)
-            yield engine.take()
-    for outcome, count in refused.items():
+        done = due
+        now = tick
+        engine.alerts_suspended = False
+        if tick != FOREVER:
+            for slots in _batches(np.arange(len(engine.states))):
+                engine.rescore(slots, tick)
+                yield engine.take()
+    for outcome, count in rejected.items():
         notice(f"{count:,} events would have been dead letters. Of each: {REFUSALS[outcome]}")
 
 
+def _tick_times(known: Ints, start: int, end: int | None) -> list[int]:
+    """Each midnight of the replay, and its start and end if they are given."""
+    timed = known[known != NEVER]
+    if not len(timed):
+        return []
+    first = max(int(timed[0]), start)
+    last = int(timed[-1]) if end is None else end
+    given = [moment for moment in (start, end) if moment is not None and moment != NEVER]
+    return sorted({*days_between(first, last), *given})
+
+
+def _batches(indices: Ints) -> Iterator[Ints]:
+    for first in range(0, len(indices), _BATCH):
+        yield indices[first : first + _BATCH]
+
+
 def _by_wagon(engine: Engine, events: Events, end: int) -> Ints:
-    """With no alerts, only each wagon's own order counts. This one keeps its record in the CPU's caches."""
+    """The first `end` events, sorted by wagon, which keeps each record in the CPU's caches.
+
+    While alerts are suspended, only the order of a wagon's own events matters.
+    """
     wagons = events.rows["wagon"][:end]
     # They still get their slots by arrival, which is the order of a tick's alerts.
     arrivals = pl.Series(wagons).unique(maintain_order=True)
@@ -68,10 +91,13 @@ def write_replay(
 ) -> int:
     model = load_model(folder)
     zone = model.fleet.conventions.zone
-    span = (parse_time(start, zone) if start else NEVER, parse_time(end, zone) if end else None)
-    events, count = drop_far_future(encode_history(open_history(data, model.fleet), model.fleet)), 0
+    since = parse_time(start, zone) if start else NEVER
+    until = parse_time(end, zone) if end else None
+    events = drop_far_future(encode_history(open_history(data, model.fleet), model.fleet))
+    engine = Engine(ModelRuntime(model, language=language))
+    count = 0
     with replacing(out) as file, progress("Replaying", len(events)) as advance:
-        for output in replay(Engine(ModelRuntime(model, language=language)), events, *span, advance):
+        for output in replay(engine, events, since, until, advance):
             file.writelines(message.body + b"\n" for message in output.messages)
             count += len(output.messages)
     return count

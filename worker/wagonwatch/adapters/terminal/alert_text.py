@@ -12,15 +12,18 @@ def printable(text: object) -> str:
 
 
 def describe_alert(message: dict[str, Any]) -> str:
-    data, step = message["data"], message["type"].rpartition(".")[2]
+    data = message["data"]
+    step = message["type"].rpartition(".")[2]
     detail = data["resolution"] or data["change"] or data["severity"]
+    minute = data["as_of"][: len("2026-01-31T12:00")].replace("T", " ")
     lines = [
-        f"{data['as_of'][:16].replace('T', ' ')}  {step.upper()} ({detail.replace('_', ' ')})  "
+        f"{minute}  {step.upper()} ({detail.replace('_', ' ')})  "
         f"wagon {data['wagon_id']}  risk {data['risk']:.0%} in {data['horizon_days']:g} days "
         f"(fleet {data['fleet_risk']:.0%})"
     ]
-    if by := data["history"][-1].get("by"):
-        said = ": ".join(filter(None, (by, data["finding"], data["history"][-1]["note"])))
+    latest = data["history"][-1]
+    if by := latest.get("by"):
+        said = ": ".join(filter(None, (by, data["finding"], latest["note"])))
         lines.append(f"  by       {said}")
     elif step != "resolved":
         reasons = [reason for reason in data["reasons"] if reason["contribution"] > 0]
@@ -33,14 +36,16 @@ def describe_alert(message: dict[str, Any]) -> str:
         if data["advice"] and not (data["actions"] and data["actions"][0]["clears"]):
             parts["do"] = [{"text": data["advice"]}, *parts["do"]]
         for heading, items in parts.items():
-            lines += [f"  {'' if i else heading:<8} {item['text']}" for i, item in enumerate(items)]
+            for i, item in enumerate(items):
+                margin = heading if i == 0 else ""
+                lines.append(f"  {margin:<8} {item['text']}")
     return "\n".join(map(printable, lines))
 
 
 def describe_worklist(messages: list[dict[str, Any]], total: int) -> list[str]:
     if not messages:
         return ["No alert is open."]
-    rows = [("wagon", "risk", "severity", "status", "raised", "main reason")]
+    rows: list[tuple[str, ...]] = [("wagon", "risk", "severity", "status", "raised", "main reason")]
     for data in (message["data"] for message in messages):
         main = next((reason["text"] for reason in data["reasons"] if reason["contribution"] > 0), "")
         cells = (
@@ -48,14 +53,14 @@ def describe_worklist(messages: list[dict[str, Any]], total: int) -> list[str]:
             f"{data['risk']:.0%}",
             data["severity"],
             data["status"],
-            data["raised_at"][:10],
+            data["raised_at"].partition("T")[0],
             main,
         )
-        rows.append(tuple(map(printable, cells)))  # type: ignore[arg-type]
+        rows.append(tuple(map(printable, cells)))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [
         "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows
     ]
-    return lines + [f"{total - len(messages):,} more are open; raise --limit to see them."] * (
-        total > len(messages)
-    )
+    if total > len(messages):
+        lines.append(f"{total - len(messages):,} more are open; raise --limit to see them.")
+    return lines

@@ -37,11 +37,12 @@ class Thresholds(_Part):
     @classmethod
     def around(cls, raise_at: float, given: Alerts) -> Self:
         """Unless given, an alert clears at 40% of the odds that raise it, and is critical at three times."""
-        odds = logit(raise_at := given.raise_at or raise_at)
+        raise_at = given.raise_at or raise_at
+        log_odds = logit(raise_at)
         return cls(
             raise_at=raise_at,
-            clear_at=given.clear_at or round(sigmoid(odds + math.log(0.4)), 12),
-            critical_at=given.critical_at or round(sigmoid(odds + math.log(3)), 12),
+            clear_at=given.clear_at or round(sigmoid(log_odds + math.log(0.4)), 12),
+            critical_at=given.critical_at or round(sigmoid(log_odds + math.log(3)), 12),
         )
 
 
@@ -101,9 +102,9 @@ class ModelCard(_Part):
     feeds: dict[str, FeedProfile] = {}
     trained_until: str | None = None
     trained_on: Period | None = None
-    # Where `metrics` were measured. A trained model then learnt from it too, but its trial did not.
+    # Where `metrics` were measured. They come from a trial model that was trained without this period.
     held_out: Period | None = None
-    # Chosen on the same rows as the model. `metrics` are those of the trial's rule.
+    # Chosen on the same rows as the model. `metrics` are those of the rule chosen without `held_out`.
     rule: Rule | None = None
     threshold_basis: str = ""
     settings: dict[str, Any] = {}

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from wagonwatch.core.compiled.jit import kernel
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.events.batch import Floats, Ints, category_key
-from wagonwatch.core.features.quality import MISSING, OUT_OF_RANGE
+from wagonwatch.core.features.quality import ISSUES, MISSING, OUT_OF_RANGE, UNSEEN_CATEGORY
 from wagonwatch.core.model.card import InputProfile
 
 
@@ -19,28 +19,27 @@ class Coding:
         self.columns = np.array([fleet.feature_names.index(name) for name in inputs])
         unused = InputProfile(missing_share=1)
         profiles = [inputs.get(name, unused) for name in fleet.features]
-        self.typical = np.array(
-            [category_key(p.commonest) if p.commonest else p.median for p in profiles], float
-        )
-        self.low = np.array([p.low for p in profiles], float)
-        self.high = np.array([p.high for p in profiles], float)
-        # The calendar moves on in service, which says nothing against the data.
-        kinds = np.array([feature.type for feature in fleet.features.values()])
-        self._floor = np.where(kinds == "month", np.nan, self.low)
-        self._ceiling = np.where(np.isin(kinds, ("month", "age")), np.nan, self.high)
-        self._expected = np.array([p.missing_share == 0 for p in profiles])
-        # The sorted keys of each feature's categories, end to end, and where each feature's lie.
-        coded = [
-            np.array(
-                [*map(category_key, p.categories), np.inf] if feature.is_category and p is not unused else []
-            )
-            for feature, p in zip(fleet.features.values(), profiles, strict=True)
-        ]
-        self.known, sizes = np.concatenate([np.sort(keys) for keys in coded]), np.array([*map(len, coded)])
-        self.known_spans = np.stack([sizes.cumsum() - sizes, sizes.cumsum()], axis=1)
-        self._codes = np.concatenate([np.argsort(keys) for keys in coded]).astype(float)
+        self.typical = np.array([_typical(profile) for profile in profiles], float)
+        self.low = np.array([profile.low for profile in profiles], float)
+        self.high = np.array([profile.high for profile in profiles], float)
+        # Months come round and wagons grow older in service, which says nothing against the data.
+        types = np.array([feature.type for feature in fleet.features.values()])
+        self._floor = np.where(types == "month", np.nan, self.low)
+        self._ceiling = np.where(np.isin(types, ("month", "age")), np.nan, self.high)
+        self._never_missing = np.array([profile.missing_share == 0 for profile in profiles])
         # LightGBM reads a missing value as 0 in a column that was always there in training.
-        self._fills = np.where(self._expected, self.typical, np.nan)
+        self._fills = np.where(self._never_missing, self.typical, np.nan)
+
+        # Each feature's category keys. Infinity is added so that no category's list is empty.
+        keys: list[Floats] = []
+        for feature, profile in zip(fleet.features.values(), profiles, strict=True):
+            is_coded = feature.is_category and profile is not unused
+            keys.append(np.array([*map(category_key, profile.categories), np.inf] if is_coded else []))
+        # The sorted keys of all features end to end, where each feature's lie, and each key's code.
+        self.known = np.concatenate([np.sort(own) for own in keys])
+        sizes = np.array([len(own) for own in keys])
+        self.known_spans = np.stack([sizes.cumsum() - sizes, sizes.cumsum()], axis=1)
+        self._codes = np.concatenate([np.argsort(own) for own in keys]).astype(float)
 
     def encode(self, values: Floats) -> Floats:
         return _encode(
@@ -48,19 +47,29 @@ class Coding:
         )
 
     def doubts(self, values: Floats, found: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        """Add what is unlike the training rows to the doubts already `found`."""
+        """Where no issue is `found` yet, mark what is out of range or missing as it never was in training."""
         outside = (values < self._floor) | (values > self._ceiling)
-        unlike = outside * np.uint8(OUT_OF_RANGE) + (self._expected & np.isnan(values)) * np.uint8(MISSING)
-        return np.where(found, found, unlike)
+        missing = self._never_missing & np.isnan(values)
+        return np.where(found, found, outside * np.uint8(OUT_OF_RANGE) + missing * np.uint8(MISSING))
+
+    def unlike_training(self, row: Floats) -> dict[int, str]:
+        """The issues of one row that did not come from a wagon's record, by feature index."""
+        found = np.zeros(len(row), np.uint8)
+        for j, (start, end) in enumerate(self.known_spans.tolist()):
+            if start < end and not np.isnan(row[j]) and row[j] not in self.known[start:end]:
+                found[j] = UNSEEN_CATEGORY
+        return {j: ISSUES[issue] for j, issue in enumerate(self.doubts(row, found).tolist()) if issue}
 
     def _checked(self, values: Floats) -> Floats:
         if values.shape[1:] != self.typical.shape:
             raise ValueError(f"Expected an array of shape (rows, {len(self.typical)}), not {values.shape}.")
-        return (
-            values
-            if values.flags.carray and values.dtype == np.float64
-            else np.array(values, float, order="C")
-        )
+        if values.flags.carray and values.dtype == np.float64:
+            return values
+        return np.array(values, float, order="C")
+
+
+def _typical(profile: InputProfile) -> float | None:
+    return category_key(profile.commonest) if profile.commonest else profile.median
 
 
 @kernel()
@@ -70,7 +79,8 @@ def _encode(
     encoded = np.empty((len(values), len(columns)))
     for row in range(len(values)):
         for column, j in enumerate(columns):
-            value, low, high = values[row, j], spans[j, 0], spans[j, 1]
+            value = values[row, j]
+            low, high = spans[j, 0], spans[j, 1]
             if np.isnan(value):
                 value = fills[j]
             if low < high:

@@ -20,17 +20,21 @@ _COMMA, _QUOTE, _ESCAPE, _OPEN, _CLOSE = b',"\\{}'
 
 
 class JsonTemplate:
+    """orjson writes each column in one call, and a kernel copies the values in between the fixed text."""
+
     def __init__(self, message: Any, sources: Sequence[int]) -> None:
-        """`sources` has, for each `CELL` in the message, the column that fills it."""
+        """`sources` has, for each `PLACEHOLDER` in the message, the column that fills it."""
         pieces = orjson.dumps(message).split(b"\0")
         self._pieces = np.frombuffer(b"".join(pieces), np.uint8)
         self._edges = np.cumsum([0, *map(len, pieces)])
         self._sources = np.array(sources, np.int64)
 
     def fill(self, count: int, columns: Sequence[NDArray[Any] | list[Any]]) -> list[memoryview]:
-        """A column gives its cells' values row by row: numbers, times, texts or flat dictionaries."""
-        spelled = [orjson.dumps(column, option=_OPTIONS) for column in columns]
-        values, ends = np.frombuffer(bytearray().join(spelled), np.uint8), np.cumsum(list(map(len, spelled)))
+        """A column gives its placeholders' values row by row: numbers, times, texts or flat dictionaries."""
+        arrays = [orjson.dumps(column, option=_OPTIONS) for column in columns]
+        values = np.frombuffer(bytearray().join(arrays), np.uint8)
+        ends = np.cumsum(list(map(len, arrays)))
+        # With a comma for each array's closing bracket, a comma follows every value.
         values[ends - 1] = _COMMA
         return cut(*_fill_template(self._pieces, self._edges, self._sources, values, ends, count))
 
@@ -51,10 +55,12 @@ def _distance(_typing: Any, _start: Any, _byte: Any, _size: Any) -> Any:
 
 @helper(_nrt=False)
 def _length(values: Record, start: int) -> int:
-    """Of the value that starts there. A comma follows each."""
+    """The length of the JSON value at `start`, up to the comma that follows it."""
     if values[start] != _QUOTE and values[start] != _OPEN:
         return _distance(address(values, start), _COMMA, len(values) - start)  # type: ignore[no-any-return]
-    at, quoted, depth = start, False, 0
+    at = start
+    quoted = False
+    depth = 0
     while quoted or depth or values[at] != _COMMA:
         if values[at] == _QUOTE:
             quoted = not quoted
@@ -68,18 +74,24 @@ def _length(values: Record, start: int) -> int:
 
 @kernel()
 def _fill_template(pieces: Record, edges: Ints, sources: Ints, values: Record, ends: Ints, count: int) -> Any:
-    places = np.ones(len(ends), np.int64)
+    """The messages end to end, and where each one ends."""
+    # Where each column's next value starts: at first, just after its opening bracket.
+    cursors = np.ones(len(ends), np.int64)
     for column in range(1, len(ends)):
-        places[column] += ends[column - 1]
-    woven, row_ends, at = np.empty(count * len(pieces) + len(values), np.uint8), np.empty(count, np.int64), 0
+        cursors[column] += ends[column - 1]
+    out = np.empty(count * len(pieces) + len(values), np.uint8)
+    row_ends = np.empty(count, np.int64)
+    at = 0
     for row in range(count):
-        for cell in range(len(sources) + 1):
-            move_bytes(address(woven, at), address(pieces, edges[cell]), edges[cell + 1] - edges[cell])
-            at += edges[cell + 1] - edges[cell]
-            if cell < len(sources):
-                start = places[sources[cell]]
+        for piece in range(len(sources) + 1):
+            size = edges[piece + 1] - edges[piece]
+            move_bytes(address(out, at), address(pieces, edges[piece]), size)
+            at += size
+            if piece < len(sources):
+                start = cursors[sources[piece]]
                 size = _length(values, start)
-                move_bytes(address(woven, at), address(values, start), size)
-                at, places[sources[cell]] = at + size, start + size + 1
+                move_bytes(address(out, at), address(values, start), size)
+                at += size
+                cursors[sources[piece]] = start + size + 1
         row_ends[row] = at
-    return woven, row_ends
+    return out, row_ends

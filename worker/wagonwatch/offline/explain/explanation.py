@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from wagonwatch.core.alerts.reasons import Json, rank_reasons
 from wagonwatch.core.alerts.wording import Wording
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.features.snapshots import Snapshots
@@ -13,8 +14,6 @@ from wagonwatch.core.languages import Language
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.times import to_iso
 from wagonwatch.offline.explain.methods import Shares
-
-Json = dict[str, Any]
 
 # Making one takes longer than wording a wagon.
 _wording = lru_cache(maxsize=2)(Wording)
@@ -57,7 +56,8 @@ class Explanation:
         """
         import shap
 
-        model, wording = self.model, _wording(self.model, None)
+        model = self.model
+        wording = _wording(model, None)
         data = self.rows.values.copy()
         coded = np.full(data.shape, np.nan)
         coded[:, model.coding.columns] = model.coding.encode(data)
@@ -73,23 +73,11 @@ class Explanation:
 
     def to_dict(self, row: int = 0, language: Language | None = None) -> Json:
         """One wagon, with `reasons` in the form that alerts have."""
-        wording, shares = _wording(self.model, language), self.shares
-        values, points = (
-            wording.values(self.rows.values[row].tolist(), self.rows.categories),
-            self.points[row],
-        )
-        reasons = [
-            {
-                "feature": self.feature_names[j],
-                "group": wording.features[j].group,
-                "value": values[j],
-                "usual": wording.usual[j],
-                "contribution": float(shares.contributions[row, j]),
-                "points": float(points[j]),
-                "text": wording.with_points(wording.fact(j, values[j]), float(points[j])),
-            }
-            for j in np.argsort(-np.abs(points), kind="stable").tolist()
-        ]
+        wording = _wording(self.model, language)
+        shares = self.shares
+        values = wording.values(self.rows.values[row].tolist(), self.rows.categories)
+        points = self.points[row]
+        issues = self.model.coding.unlike_training(self.rows.values[row])
         found = {
             "wagon_id": self.rows.wagon_ids[self.rows.wagon[row]],
             "as_of": to_iso(self.rows.as_of[row]),
@@ -101,8 +89,8 @@ class Explanation:
             "fleet_risk": self.model.card.fleet_risk,
             "units": "probability" if self.method == "kernel" else "log_odds",
             "base": float(shares.base[row]),
-            "reasons": reasons,
-            "notes": self._notes(row, wording, values),
+            "reasons": rank_reasons(wording, values, shares.contributions[row], points),
+            "notes": [wording.issue(j, issue, values[j]) for j, issue in issues.items()],
         }
         if shares.fit is not None:
             local_risk = float(self.base_risk[row] + points.sum() / 100)
@@ -111,24 +99,3 @@ class Explanation:
             changes = {name: values[self.feature_names.index(name)] for name in self.changed}
             found |= {"changes": changes, "actual_risk": float(self.actual_risk[row])}
         return found
-
-    def _notes(self, row: int, wording: Wording, values: list[Any]) -> list[str]:
-        """Inputs unlike any that the model learnt from."""
-        notes = []
-        for j, (name, value) in enumerate(zip(self.feature_names, values, strict=True)):
-            if not (seen := self.model.card.inputs.get(name)):
-                continue
-            if value is None:
-                issue = None if seen.missing_share else "missing"
-            elif isinstance(value, str):
-                issue = None if value in seen.categories else "unseen_category"
-            else:
-                issue = (
-                    "out_of_range"
-                    if value < self.model.coding.low[j] or value > self.model.coding.high[j]
-                    else None
-                )
-            if issue:
-                cause = wording.phrases[issue].format(wording.value(j, value))
-                notes.append(f"{wording.labels[j]}{wording.phrases['colon']}{cause}")
-        return notes

@@ -57,20 +57,21 @@ def _kernel_row(model: RiskModel, row: Floats, background: Floats) -> Floats:
 
     # Sampling would give a little noise even to a feature that the model never reads.
     read = (model.explain(np.vstack([row, background])) != 0).any(axis=0)
-    players, shares = np.flatnonzero(read & differs(row, background).any(axis=0)), np.zeros(len(row))
+    varying = np.flatnonzero(read & differs(row, background).any(axis=0))
+    shares = np.zeros(len(row))
 
-    def worth(coalitions: Floats) -> Floats:
+    def mean_risk(coalitions: Floats) -> Floats:
         kept = np.ones((len(coalitions), len(row)), bool)
-        kept[:, players] = coalitions > 0
+        kept[:, varying] = coalitions > 0
         return mean_with(model.risk, row, background, kept)
 
-    if len(players):
-        explainer = shap.KernelExplainer(worth, np.zeros((1, len(players))))
+    if len(varying):
+        explainer = shap.KernelExplainer(mean_risk, np.zeros((1, len(varying))))
         # It draws from NumPy's global generator, and by default keeps only ten features.
         state = np.random.get_state()
         np.random.seed(0)
         try:
-            shares[players] = explainer.shap_values(np.ones(len(players)), l1_reg=False, silent=True)
+            shares[varying] = explainer.shap_values(np.ones(len(varying)), l1_reg=False, silent=True)
         finally:
             np.random.set_state(state)
     return shares

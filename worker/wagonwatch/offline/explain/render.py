@@ -7,31 +7,40 @@ from wagonwatch.adapters.charts import Block, Chart, Mark, Note, PageSection, Ta
 from wagonwatch.adapters.charts.text import align
 from wagonwatch.adapters.charts.theme import percent, signed
 from wagonwatch.adapters.terminal.alert_text import printable
+from wagonwatch.core.alerts.reasons import Json
 from wagonwatch.core.alerts.wording import Wording
 from wagonwatch.core.events.batch import category_key
 from wagonwatch.core.languages import Language
-from wagonwatch.offline.explain.explanation import Explanation, Json
+from wagonwatch.offline.explain.explanation import Explanation
 from wagonwatch.offline.insight.dependence import ice, value_grid
 
 _HEADER = ("Feature", "This wagon", "Fleet's usual", "Points")
-_CURVES, _POOR_FIT = 3, 0.5
+_CURVES = 3
+_CURVE_POINTS = 40
+_CURVE_CATEGORIES = 8
+# Of LIME, as R².
+_POOR_FIT = 0.5
 
 
-class Showing:
+class ExplanationView:
+    """Shows the first wagon of an explanation."""
+
     def __init__(self, explanation: Explanation, language: Language | None = None) -> None:
-        self.explanation, self.model = explanation, explanation.model
-        self.wording, self.found = Wording(self.model, language), explanation.to_dict(0, language)
+        self.explanation = explanation
+        self.model = explanation.model
+        self.wording = Wording(self.model, language)
+        self.found = explanation.to_dict(0, language)
 
     def text(self, top: int) -> str:
-        found, cells = self.found, self._cells()
-        if top and (rest := found["reasons"][top:]):
-            cells[top : len(found["reasons"])] = [
-                [f"{len(rest)} more", "", "", _points(sum(r["points"] for r in rest))]
-            ]
-        start, end = (
-            ["Base risk", "", "", percent(found["base_risk"])],
-            ["Risk", "", "", percent(found["risk"])],
-        )
+        """`top` is the number of reasons to show, or 0 for all."""
+        found = self.found
+        cells = self._cells()
+        rest = found["reasons"][top:]
+        if top and rest:
+            points = sum(reason["points"] for reason in rest)
+            cells[top : top + len(rest)] = [[f"{len(rest)} more", "", "", _points(points)]]
+        start = ["Base risk", "", "", percent(found["base_risk"])]
+        end = ["Risk", "", "", percent(found["risk"])]
         lines = align([_HEADER, start, *cells, end])
         headline = (
             f"Wagon {found['wagon_id']} at {found['as_of']}: {percent(found['risk'])} risk of failure within "
@@ -41,9 +50,11 @@ class Showing:
         return "\n".join(map(printable, [headline, *self._what_if(), "", *lines, "", self._method(), *notes]))
 
     def page(self, top: int) -> str:
-        found, raise_at = self.found, self.model.card.thresholds.raise_at
+        found = self.found
+        raise_at = self.model.card.thresholds.raise_at
         reasons = found["reasons"] + [{"text": text, "points": points} for text, points in self._leftover()]
-        risks, top = (found["base_risk"], found["fleet_risk"]), top or len(reasons)
+        risks = (found["base_risk"], found["fleet_risk"])
+        top = top or len(reasons)
         tiles = [
             ("Risk", percent(found["risk"]), f"of failure within {found['horizon_days']:g} days"),
             ("Fleet", percent(found["fleet_risk"]), "the mean risk in training"),
@@ -85,12 +96,10 @@ class Showing:
         return rows + [[text, "", "", _points(points)] for text, points in self._leftover()]
 
     def _leftover(self) -> list[tuple[str, float]]:
-        found = self.found
-        return (
-            [("missed by the linear fit", 100 * (found["risk"] - found["local_risk"]))]
-            if "fit" in found
-            else []
-        )
+        """The points that LIME's linear model does not account for."""
+        if "fit" not in self.found:
+            return []
+        return [("missed by the linear fit", 100 * (self.found["risk"] - self.found["local_risk"]))]
 
     def _what_if(self) -> list[str]:
         found = self.found
@@ -118,36 +127,38 @@ class Showing:
         return "TreeSHAP: exact." if self.model.card.kind == "lightgbm" else "The EBM's own terms: exact."
 
     def _curves(self) -> list[Chart]:
-        row, curves = self.explanation.rows.values[0], []
-        for reason in [reason for reason in self.found["reasons"] if reason["points"]][:_CURVES]:
-            j = self._column(reason["feature"])
-            feature, known = self.wording.features[j], self.model.card.inputs[reason["feature"]].categories
-            if feature.is_category:
-                shown: list[float] | list[str] = list(
-                    dict.fromkeys([*known[:8], reason["value"] or "missing"])
-                )
-                grid = np.array([category_key(text) if text in known else row[j] for text in map(str, shown)])
-                current = reason["value"] or "missing"
-            else:
-                grid = np.union1d(
-                    value_grid(self.explanation.background[:, j], 40), value_grid(row[j : j + 1])
-                )
-                shown, current = grid.tolist(), reason["value"]
-            chart = charts.ice(
-                shown,
-                ice(self.model.risk, row, j, grid),
-                current=None if current is None else (current, self.found["risk"]),
-                missing=self.found["risk"] if current is None else None,
-                x_title=feature.unit or "",
-                thresholds=[Mark(self.model.card.thresholds.raise_at, "alert")],
-                height=260,
-            )
-            curves.append(
-                Chart(
-                    f"By {self.wording.labels[j]}", chart, "This wagon's risk if only this value changed.", 2
-                )
-            )
-        return curves
+        with_effect = [reason for reason in self.found["reasons"] if reason["points"]]
+        return [self._curve(reason) for reason in with_effect[:_CURVES]]
+
+    def _curve(self, reason: Json) -> Chart:
+        """The wagon's risk as one feature varies."""
+        row = self.explanation.rows.values[0]
+        j = self._column(reason["feature"])
+        feature = self.wording.features[j]
+        shown: list[float] | list[str]
+        if feature.is_category:
+            known = self.model.card.inputs[reason["feature"]].categories
+            current = reason["value"] or "missing"
+            texts = list(dict.fromkeys([*known[:_CURVE_CATEGORIES], current]))
+            grid = np.array([category_key(text) if text in known else row[j] for text in texts])
+            shown = texts
+        else:
+            current = reason["value"]
+            usual_values = value_grid(self.explanation.background[:, j], _CURVE_POINTS)
+            grid = np.union1d(usual_values, value_grid(row[j : j + 1]))
+            shown = grid.tolist()
+        chart = charts.ice(
+            shown,
+            ice(self.model.risk, row, j, grid),
+            current=None if current is None else (current, self.found["risk"]),
+            missing=self.found["risk"] if current is None else None,
+            x_title=feature.unit or "",
+            thresholds=[Mark(self.model.card.thresholds.raise_at, "alert")],
+            height=260,
+        )
+        return Chart(
+            f"By {self.wording.labels[j]}", chart, "This wagon's risk if only this value changed.", 2
+        )
 
 
 def _points(points: float) -> str:

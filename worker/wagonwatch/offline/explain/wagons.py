@@ -38,32 +38,36 @@ def explain(
         raise UserError(f"{method!r} is not a method. {suggest(method, list(METHODS))}")
     files = read_files(Path(model))
     risk_model = open_model(files, str(model))
-    fleet, changes = risk_model.fleet, changes or {}
+    fleet = risk_model.fleet
+    changes = changes or {}
     moment = None if at is None else parse_time(str(at), fleet.conventions.zone)
     settings = {name: _value(fleet, name, given) for name, given in changes.items()}
     typed = [wagons] if isinstance(wagons, str) else wagons
     actual = _snapshots(fleet, open_timeline(Path(data), fleet), typed, moment)
-    words = {
+    categories = {
         value: str(changes[name]).strip()
         for name, value in settings.items()
         if fleet.features[name].is_category
     }
-    rows = replace(actual, values=actual.values.copy(), categories=actual.categories | words)
+    rows = replace(actual, values=actual.values.copy(), categories=actual.categories | categories)
     for name, value in settings.items():
         rows.values[:, fleet.feature_names.index(name)] = value
     background = open_background(files, risk_model)
     shares = METHODS[method](risk_model, rows.values, background)
-    risk, actual_risk = risk_model.risk(rows.values), risk_model.risk(actual.values)
+    risk = risk_model.risk(rows.values)
+    actual_risk = risk_model.risk(actual.values)
     return Explanation(risk_model, method, rows, background, shares, risk, list(changes), actual_risk)
 
 
 def read_settings(texts: Sequence[str], model: Path) -> Changes:
     """Each is FEATURE=VALUE, where either side may hold an equals sign of its own."""
-    names, changes = load_model(model).fleet.feature_names if texts else [], {}
+    names = load_model(model).fleet.feature_names if texts else []
+    changes = {}
     for text in texts:
         if "=" not in text:
             raise UserError(f"--set {text}: write FEATURE=VALUE, as in age=3650.")
-        name = max((n for n in names if text.startswith(f"{n}=")), key=len, default=text.partition("=")[0])
+        matching = [name for name in names if text.startswith(f"{name}=")]
+        name = max(matching, key=len, default=text.partition("=")[0])
         changes[name.strip()] = text[len(name) + 1 :]
     return changes
 
@@ -75,7 +79,8 @@ def _value(fleet: FleetConfig, name: str, given: float | str | None) -> float:
     if not text or fleet.features[name].is_category:
         return category_key(text) if text else math.nan
     try:
-        if math.isfinite(value := float(text)):
+        value = float(text)
+        if math.isfinite(value):
             return value
     except ValueError:
         pass

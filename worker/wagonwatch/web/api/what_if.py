@@ -59,19 +59,23 @@ async def what_if(live: LiveFleetDep, given: Supposition) -> WhatIf:
 
 
 def _suppose(wagon: Inspection, given: Supposition) -> WhatIf:
-    model, wording = wagon.runtime.model, wagon.runtime.writer.wording
-    orders, inputs, cautions = list(dict.fromkeys(given.work_orders)), wagon.effective.copy(), []
+    model = wagon.runtime.model
+    wording = wagon.runtime.writer.wording
+    orders = list(dict.fromkeys(given.work_orders))
     for name in orders:
-        _place(name, list(model.fleet.work_orders), "work order")
+        _index_of(name, list(model.fleet.work_orders), "work order")
+    inputs = wagon.effective.copy()
     if orders:
-        inputs = WorkOrderSimulation(wagon.runtime.scoring, [orders]).inputs(
-            wagon.states.records, 0, wagon.as_of
-        )[0]
+        simulation = WorkOrderSimulation(wagon.runtime.scoring, [orders])
+        inputs = simulation.inputs(wagon.states.records, 0, wagon.as_of)[0]
+    changed = []
     for name, value in given.values.items():
-        j = _place(name, model.fleet.feature_names, "feature")
+        j = _index_of(name, model.fleet.feature_names, "feature")
         inputs[j] = _coded(model, name, value)
-        if inputs[j] < model.coding.low[j] or inputs[j] > model.coding.high[j]:
-            cautions.append(wording.phrases["out_of_range"].format(wording.value(j, inputs[j])))
+        changed.append(j)
+    issues = model.coding.unlike_training(inputs)
+    values = wording.values(inputs.tolist(), wagon.states.categories)
+    cautions = [wording.issue(j, issues[j], values[j]) for j in changed if j in issues]
     after = wagon.explain(inputs)
     return WhatIf(
         **after,
@@ -83,37 +87,40 @@ def _suppose(wagon: Inspection, given: Supposition) -> WhatIf:
     )
 
 
-def _place(name: str, names: list[str], what: str) -> int:
+def _index_of(name: str, names: list[str], what: str) -> int:
     if name not in names:
         raise UserError(f"{name!r} is not a {what} of this model. {suggest(name, names) if names else ''}")
     return names.index(name)
 
 
 def _categories(model: RiskModel, name: str) -> list[str]:
-    return profile.categories if (profile := model.card.inputs.get(name)) else []
+    profile = model.card.inputs.get(name)
+    return profile.categories if profile else []
 
 
 def _coded(model: RiskModel, name: str, value: Value) -> float:
     if value is None:
         return math.nan
     if model.fleet.features[name].is_category:
-        word = value if isinstance(value, str) else f"{value:.15g}"
-        _place(word, _categories(model, name), f"known value of {name}, a category")
-        return category_key(word)
+        text = value if isinstance(value, str) else f"{value:.15g}"
+        _index_of(text, _categories(model, name), f"known value of {name}, a category")
+        return category_key(text)
     if isinstance(value, str):
         raise UserError(f"values.{name}: it must be a number, or null.")
     return value
 
 
 def _curve(wagon: Inspection, inputs: Floats, name: str) -> Curve:
-    model, wording = wagon.runtime.model, wagon.runtime.writer.wording
-    j = _place(name, model.fleet.feature_names, "feature")
-    value, feature = wording.values(inputs.tolist(), wagon.states.categories)[j], model.fleet.features[name]
+    model = wagon.runtime.model
+    wording = wagon.runtime.writer.wording
+    j = _index_of(name, model.fleet.feature_names, "feature")
+    value = wording.values(inputs.tolist(), wagon.states.categories)[j]
+    feature = model.fleet.features[name]
     grid: list[float] | list[str]
     if feature.is_category:
         own = [value] if isinstance(value, str) else []
         grid = sorted({*_categories(model, name)[:_GRID_CATEGORIES], *own})
-        keys = [category_key(word) for word in grid]
+        keys = [category_key(text) for text in grid]
     else:
         points = np.append(np.linspace(model.coding.low[j], model.coding.high[j], _GRID_POINTS), inputs[j])
         grid = keys = np.unique(points[np.isfinite(points)]).tolist()

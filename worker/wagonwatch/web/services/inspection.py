@@ -32,20 +32,19 @@ def spellings(live: LiveFleet, typed: str) -> list[str]:
     key = search_key(fleet, typed.strip())
     if fleet.conventions.id_format != "evn":
         return list(dict.fromkeys([key, key.upper(), key.lower()]))
-    return [key + luhn.calc_check_digit(key) if len(key) == 11 and key.isascii() and key.isdigit() else key]
+    lacks_check_digit = len(key) == 11 and key.isascii() and key.isdigit()
+    return [key + luhn.calc_check_digit(key) if lacks_check_digit else key]
 
 
 class Inspection:
     def __init__(self, runtime: ModelRuntime, states: WagonStates, alert_state: AlertState | None) -> None:
-        self.runtime, self.states, self.alert_state, self.wagon_id = (
-            runtime,
-            states,
-            alert_state,
-            states.wagon_ids[0],
-        )
-        self.scored = runtime.scoring.score(
-            states.records, make_steps([0], TICK, NEVER), runtime.scoring.no_events
-        )
+        """`states` holds this wagon alone."""
+        self.runtime = runtime
+        self.states = states
+        self.alert_state = alert_state
+        self.wagon_id = states.wagon_ids[0]
+        tick = make_steps([0], TICK, NEVER)
+        self.scored = runtime.scoring.score(states.records, tick, runtime.scoring.no_events)
         if not len(self.scored.log_odds):
             retired = rec.read_rows(states[0], rec.CELLS, rec.CELL)["value"][rec.RETIRED] == 1
             raise HTTPException(
@@ -63,7 +62,8 @@ class Inspection:
         }
 
     def explain(self, inputs: Floats) -> Json:
-        model, writer = self.runtime.model, self.runtime.writer
+        model = self.runtime.model
+        writer = self.runtime.writer
         log_odds = model.log_odds(inputs[None])
         reasons = writer.reasons.why(
             writer.wording.values(inputs.tolist(), self.states.categories),
@@ -82,17 +82,19 @@ class Inspection:
     def trail(self) -> list[Json]:
         days, risks = daily_risks(self.states[0])
         pairs = zip(days.tolist(), risks.tolist(), strict=True)
-        return [{"day": to_iso(day * DAY)[:10], "risk": risk} for day, risk in pairs]
+        return [{"day": to_iso(day * DAY).partition("T")[0], "risk": risk} for day, risk in pairs]
 
     def maintenance(self) -> list[Json]:
-        works = rec.read_rows(self.states[0], rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW)
-        return [describe_maintenance(work) for work in works[works["cancelled"] == 0][::-1]]
+        events = rec.read_rows(self.states[0], rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW)
+        return [describe_maintenance(event) for event in events[events["cancelled"] == 0][::-1]]
 
 
 def daily_risks(record: rec.Record) -> tuple[rec.Rows, Floats]:
     """The days on which a wagon was scored, and each one's last risk."""
-    trail, top = rec.read_rows(record, rec.TRAIL, rec.DAILY_RISK), rec.read_head(record)
-    days, risks = np.append(trail["day"], top["risk_day"]), np.append(trail["risk"], top["risk"])
+    trail = rec.read_rows(record, rec.TRAIL, rec.DAILY_RISK)
+    head = rec.read_head(record)
+    days = np.append(trail["day"], head["risk_day"])
+    risks = np.append(trail["risk"], head["risk"])
     return days.astype(np.int64), risks.astype(float)
 
 

@@ -35,7 +35,8 @@ class Term:
 
     def compact(self) -> "Term":
         """The same function, less the cuts that change nothing."""
-        scores, kept = self.scores, []
+        scores = self.scores
+        kept = []
         for axis, cuts in enumerate(self.cuts):
             lines = np.moveaxis(scores, axis, 0).reshape(len(cuts) + 2, -1)
             matters = (lines[2:] != lines[1:-1]).any(axis=1)
@@ -48,16 +49,21 @@ class Ebm:
     """A `Scorer`. A feature's contribution is its own term, and half of each pair's that it is in."""
 
     def __init__(self, width: int, base_value: float, terms: Sequence[Term]) -> None:
-        self.width, self.base_value, self.terms = width, base_value, list(terms)
+        self.width = width
+        self.base_value = base_value
+        self.terms = list(terms)
         if not np.isfinite(base_value):
             raise ValueError("the EBM's intercept is not a number")
         axes: list[tuple[int, int, int]] = []
-        plan, cut_count, score_count = [], 0, 0
+        plan = []
+        cut_count = 0
+        score_count = 0
         for term in self.terms:
             _check(term, width)
             first = len(axes)
             for column, cuts in zip(term.columns, term.cuts, strict=True):
-                axes.append((column, cut_count, cut_count := cut_count + len(cuts)))
+                axes.append((column, cut_count, cut_count + len(cuts)))
+                cut_count += len(cuts)
             strides = (term.scores.shape[1], 1) if len(term.columns) == 2 else (1, 0)
             plan.append((first, len(axes) - 1, *strides, score_count))
             score_count += term.scores.size

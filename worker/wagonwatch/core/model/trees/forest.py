@@ -17,7 +17,9 @@ from wagonwatch.core.model.trees.predict_kernel import COLUMN, SPLIT
 _Fields = dict[str, str]
 
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2
+_MISSING_SHIFT = 2  # The bits of `decision_type` from here up give the rule for missing values.
 _MISSING_ZERO, _MISSING_NAN = 1, 2
+_DECISION_TYPES = 16
 _LARGEST_LEAF = 1e150  # Beyond this, sums of leaves could overflow.
 
 
@@ -32,7 +34,7 @@ class Forest:
     columns: NDArray[Any]
     splits: NDArray[Any]
     roots: NDArray[np.int64]  # Tree i is splits[roots[i]:roots[i + 1]].
-    words: NDArray[np.uint32]
+    bitsets: NDArray[np.uint32]
     leaf_counts: NDArray[np.float64]  # Training rows in each split's left and right leaf; 0 for no leaf.
 
 
@@ -119,8 +121,10 @@ def _read_trees(trees: list[_Fields], features: int, scale: float) -> tuple[floa
     _require(np.abs(values) < _LARGEST_LEAF, "a leaf's value is out of range")
     values *= scale
     alone = np.repeat(leaves == 1, leaves)
-    constant, values = math.fsum(values[alone]), values[~alone]
-    trees, leaves = [tree for tree, size in zip(trees, leaves, strict=True) if size > 1], leaves[leaves > 1]
+    constant = math.fsum(values[alone])
+    values = values[~alone]
+    trees = [tree for tree, size in zip(trees, leaves, strict=True) if size > 1]
+    leaves = leaves[leaves > 1]
     counts = _numbers(trees, "leaf_count", leaves)
     _require(counts >= 0, "a leaf's count is negative")
 
@@ -134,19 +138,22 @@ def _read_trees(trees: list[_Fields], features: int, scale: float) -> tuple[floa
     splits["threshold"] = _numbers(trees, "threshold", sizes, float)
     _require(~np.isnan(splits["threshold"]), "a threshold is not a number")
 
-    feature, decision = _numbers(trees, "split_feature", sizes), _numbers(trees, "decision_type", sizes)
+    feature = _numbers(trees, "split_feature", sizes)
+    decision = _numbers(trees, "decision_type", sizes)
     _require((feature >= 0) & (feature < features), "a split names an unknown feature")
-    _require((decision >= 0) & (decision >> 2 <= _MISSING_NAN), "a split is of an unknown type")
+    _require((decision >= 0) & (decision >> _MISSING_SHIFT <= _MISSING_NAN), "a split is of an unknown type")
     columns, splits["column"] = _columns(feature, decision)
-    words = _bit_sets(trees, roots, splits, np.flatnonzero(decision & _CATEGORICAL))
-    return constant, columns, splits, roots, words, np.where(children < 0, counts[leaf], 0.0)
+    bitsets = _read_bitsets(trees, roots, splits, np.flatnonzero(decision & _CATEGORICAL))
+    return constant, columns, splits, roots, bitsets, np.where(children < 0, counts[leaf], 0.0)
 
 
 def _leaf_numbers(children: NDArray[np.int64], roots: NDArray[np.int64]) -> NDArray[np.int64]:
     """Check that the splits form trees, and number each leaf child across the forest."""
     sizes = np.diff(roots)
     tree = np.repeat(np.arange(len(sizes)), sizes)[:, None]
-    root, size, is_leaf = roots[tree], sizes[tree], children < 0
+    root = roots[tree]
+    size = sizes[tree]
+    is_leaf = children < 0
     own = np.arange(len(children))[:, None] - root
     fault = "the splits of a tree do not form a tree"
     _require(np.where(is_leaf, ~children <= size, (children > own) & (children < size)), fault)
@@ -158,20 +165,23 @@ def _leaf_numbers(children: NDArray[np.int64], roots: NDArray[np.int64]) -> NDAr
 
 def _columns(feature: NDArray[np.int64], decision: NDArray[np.int64]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each pair of a feature and a rule for missing values that the splits use, and each split's pair."""
-    rule = np.where(decision & _CATEGORICAL, _CATEGORICAL, np.where(decision >> 2, decision, 0))
-    pairs, column = np.unique(feature * 16 + rule, return_inverse=True)
+    rule = np.where(decision & _CATEGORICAL, _CATEGORICAL, np.where(decision >> _MISSING_SHIFT, decision, 0))
+    pairs, column = np.unique(feature * _DECISION_TYPES + rule, return_inverse=True)
     columns = np.zeros(len(pairs), COLUMN)
-    columns["feature"], rule = np.divmod(pairs, 16)
+    columns["feature"], rule = np.divmod(pairs, _DECISION_TYPES)
     default = np.where(rule & _DEFAULT_LEFT, -np.inf, np.nan)
     columns["categorical"] = rule & _CATEGORICAL
-    columns["if_nan"] = np.where(rule >> 2, default, 0.0)
-    columns["if_zero"] = np.where(rule >> 2 == _MISSING_ZERO, default, 0.0)
+    columns["if_nan"] = np.where(rule >> _MISSING_SHIFT, default, 0.0)
+    columns["if_zero"] = np.where(rule >> _MISSING_SHIFT == _MISSING_ZERO, default, 0.0)
     return columns, column
 
 
-def _bit_sets(trees: list[_Fields], roots: Any, splits: Any, categorical: Any) -> NDArray[np.uint32]:
-    """Give each categorical split its words. Empty ones are left out, so that large codes cost nothing."""
-    words: list[tuple[int, int]] = []
+def _read_bitsets(trees: list[_Fields], roots: Any, splits: Any, categorical: Any) -> NDArray[np.uint32]:
+    """Give each categorical split its rows of (lowest code, 32 bits).
+
+    Empty rows are left out, so that large codes cost nothing.
+    """
+    bitsets: list[tuple[int, int]] = []
     owners = np.searchsorted(roots, categorical, side="right") - 1
     for owner, nodes in zip(*_groups(owners, categorical), strict=True):
         tree = [trees[owner]]
@@ -183,16 +193,17 @@ def _bit_sets(trees: list[_Fields], roots: Any, splits: Any, categorical: Any) -
         _require(
             np.isin(splits["threshold"][nodes], range(sets)), "a split names an unknown set of categories"
         )
-        used, spans = np.flatnonzero(bits), []
+        used = np.flatnonzero(bits)
+        spans = []
         ends = np.searchsorted(used, bounds).tolist()
         for index in range(sets):
             mine = used[ends[index] : ends[index + 1]]
             found = list(zip(((mine - bounds[index]) * 32).tolist(), bits[mine].tolist(), strict=True))
-            spans.append((len(words), len(words) + max(len(found), 1)))
-            words += found or [(0, 0)]
+            spans.append((len(bitsets), len(bitsets) + max(len(found), 1)))
+            bitsets += found or [(0, 0)]
         chosen = np.array(spans)[splits["threshold"][nodes].astype(int)]
-        splits["first_word"][nodes], splits["last_word"][nodes] = chosen.T
-    return np.array(words, np.uint32).reshape(-1, 2)
+        splits["bitset_start"][nodes], splits["bitset_end"][nodes] = chosen.T
+    return np.array(bitsets, np.uint32).reshape(-1, 2)
 
 
 def _groups(keys: NDArray[Any], items: NDArray[Any]) -> tuple[NDArray[Any], list[NDArray[Any]]]:

@@ -25,17 +25,23 @@ from wagonwatch.core.model.trees.simd import (
     NARROW,
     WIDE,
     floats,
+    lane_pointer,
     muladd,
-    shelf,
     where,
     width_of,
     zeros,
 )
 
-# A split with two leaves is a twig, with one (always its second child) a stem, and with none a fork.
-# A step is one of these actions, with a node's index above it.
-TWIG, DOWN, ACROSS, UP_STEM, UP_FORK = range(5)
+# A step of the walk over a tree is one of these actions, with a node's index in the bits above it:
+#   TWO_LEAVES   deal with a split whose children are both leaves
+#   DOWN         enter a split's first child
+#   ACROSS       go from its first child to its second
+#   UP_ONE_LEAF  finish a split that has one leaf, which is always its second child
+#   UP_NO_LEAF   finish a split that has no leaf
+TWO_LEAVES, DOWN, ACROSS, UP_ONE_LEAF, UP_NO_LEAF = range(5)
 ACTION_BITS = 3
+# The two columns of `curves`: known(t) and weight · known'(t).
+_KNOWN, _SLOPE = range(2)
 
 NODE = np.dtype(
     [
@@ -46,13 +52,13 @@ NODE = np.dtype(
         ("first_value", "f8"),
         ("second_value", "f8"),
         ("column", "i4"),
-        ("first_word", "i4"),
-        ("last_word", "i4"),
+        ("bitset_start", "i4"),
+        ("bitset_end", "i4"),
         ("feature", "i4"),
         ("level", "i4"),  # The root's is 1.
         ("earlier_level", "i4"),  # Of the nearest split above on the same feature, or 0.
         ("earlier_sign", "f4"),  # Of the pull there that leads here.
-        ("curve", "u4"),  # Where its pairs of known(t) and weight · known'(t) start.
+        ("curve", "u4"),  # Its first row in `curves`.
     ]
 )
 
@@ -62,7 +68,7 @@ TREE = np.dtype([("first_step", "i8"), ("last_step", "i8"), ("points", "i8")])
 @helper(_nrt=False)
 def _explain_block(values: Any, model: Any, rows: Any, start: int, out: Any) -> int:
     """Explain as many rows from `start` on as `values` has lanes, and return where they end."""
-    columns, words, trees, steps, nodes, curves, levels, reach_room, base = model
+    columns, bitsets, trees, steps, nodes, curves, levels, stack_size, base = model
     features = rows.shape[1]
     count = min(len(rows) - start, width_of(values))
     read_rows(values, columns, rows, start, count)
@@ -77,47 +83,57 @@ def _explain_block(values: Any, model: Any, rows: Any, start: int, out: Any) -> 
         tree = trees[index]
         points = tree.points
         reach = reaches  # Both are stacks, with `points` entries for each node.
-        means = reaches + reach_room
+        means = reaches + stack_size
         for point in range(points):
             reach[point] = 1.0
         for position in range(tree.first_step, tree.last_step):
             step = steps[np.uintp(position)]
-            action, node = step & ((1 << ACTION_BITS) - 1), nodes[np.uintp(step >> ACTION_BITS)]
-            curve, share, second = np.uintp(node.curve), node.share, node.second_value
+            action = step & ((1 << ACTION_BITS) - 1)
+            node = nodes[np.uintp(step >> ACTION_BITS)]
+            curve = np.uintp(node.curve)
+            share = node.share
+            second = node.second_value
             area = zeros(values)
 
             if action <= DOWN:
-                pull = where(goes_left(values, node, words), node.pull_left, node.pull_right)
+                pull = where(goes_left(values, node, bitsets), node.pull_left, node.pull_right)
                 pull = where(pulls[node.earlier_level] * np.float64(node.earlier_sign) > 0.0, pull, 0.0)
                 if action == DOWN:
                     pulls[node.level] = pull
                     for point in range(points):
-                        known = curves[curve + np.uintp(point), 0]
+                        known = curves[curve + np.uintp(point), _KNOWN]
                         reach[points + point] = reach[point] * muladd(pull, known, share)
                     reach = reach + points
                     continue
                 gap = node.first_value - second
-                pull, mean = pull * gap, second + share * gap
+                pull = pull * gap
+                mean = second + share * gap
                 means = means + points
                 for point in range(points):
-                    known, slope = curves[curve + np.uintp(point), 0], curves[curve + np.uintp(point), 1]
+                    known = curves[curve + np.uintp(point), _KNOWN]
+                    slope = curves[curve + np.uintp(point), _SLOPE]
                     area = muladd(reach[point], slope, area)
                     means[point] = muladd(pull, known, mean)
             elif action == ACROSS:
                 for point in range(points):
                     reach[point] = reach[point - points] - reach[point]
                 continue
-            elif action == UP_STEM:
-                pull, reach = pulls[node.level], reach + -points
+            elif action == UP_ONE_LEAF:
+                pull = pulls[node.level]
+                reach = reach + -points
                 for point in range(points):
-                    known, slope = curves[curve + np.uintp(point), 0], curves[curve + np.uintp(point), 1]
+                    known = curves[curve + np.uintp(point), _KNOWN]
+                    slope = curves[curve + np.uintp(point), _SLOPE]
                     gaps = means[point] - second
                     area = muladd(reach[point] * gaps, slope, area)
                     means[point] = muladd(muladd(pull, known, share), gaps, second)
             else:
-                pull, reach, means = pulls[node.level], reach + -points, means + -points
+                pull = pulls[node.level]
+                reach = reach + -points
+                means = means + -points
                 for point in range(points):
-                    known, slope = curves[curve + np.uintp(point), 0], curves[curve + np.uintp(point), 1]
+                    known = curves[curve + np.uintp(point), _KNOWN]
+                    slope = curves[curve + np.uintp(point), _SLOPE]
                     seconds = means[points + point]
                     gaps = means[point] - seconds
                     area = muladd(reach[point] * gaps, slope, area)
@@ -136,8 +152,8 @@ def explain_rows(rows: Any, scratch: Any, out: Any, *model: Any) -> None:
     start: Any = np.intp(0)  # A literal 0 would compile each block twice.
     while start < len(rows):
         if len(rows) - start > MEDIUM:
-            start = _explain_block(shelf(scratch, WIDE), model, rows, start, out)
+            start = _explain_block(lane_pointer(scratch, WIDE), model, rows, start, out)
         elif len(rows) - start > NARROW:
-            start = _explain_block(shelf(scratch, MEDIUM), model, rows, start, out)
+            start = _explain_block(lane_pointer(scratch, MEDIUM), model, rows, start, out)
         else:
-            start = _explain_block(shelf(scratch, NARROW), model, rows, start, out)
+            start = _explain_block(lane_pointer(scratch, NARROW), model, rows, start, out)

@@ -15,20 +15,22 @@ from wagonwatch.core.model.trees.shap_kernel import (
     DOWN,
     NODE,
     TREE,
-    TWIG,
-    UP_FORK,
-    UP_STEM,
+    TWO_LEAVES,
+    UP_NO_LEAF,
+    UP_ONE_LEAF,
 )
 
 # The kernel reads which way a row went from the sign of its pull, so an empty leaf keeps a trace of a share.
 _LEAST_SHARE = 1e-30
+# In a feature's last split on a path, the index of the product of its shares.
+_COVER = 2
 
 
 class ShapPlan(NamedTuple):
     """The model arguments of `explain_rows`."""
 
     columns: NDArray[Any]
-    words: NDArray[np.uint32]
+    bitsets: NDArray[np.uint32]
     trees: NDArray[Any]
     steps: NDArray[np.int64]
     nodes: NDArray[Any]
@@ -39,7 +41,7 @@ class ShapPlan(NamedTuple):
 
 
 @dataclass
-class _Tour:
+class _Traversal:
     """The trees in depth-first order. A visit is a split, its level, and its feature's previous split."""
 
     steps: list[int] = field(default_factory=list)
@@ -48,7 +50,8 @@ class _Tour:
 
 
 def plan(forest: Forest) -> ShapPlan:
-    splits, sizes = forest.splits, np.diff(forest.roots)
+    splits = forest.splits
+    sizes = np.diff(forest.roots)
     children, values = splits["children"], splits["values"]
     children = np.where(children > 0, children + np.repeat(forest.roots[:-1], sizes)[:, None], 0)
     shares, means = _shares_and_means(children, forest.leaf_counts, values)
@@ -56,25 +59,28 @@ def plan(forest: Forest) -> ShapPlan:
     children, shares, values = (np.where(swapped[:, None], a[:, ::-1], a) for a in (children, shares, values))
     features = forest.columns["feature"][splits["column"]]
 
-    tour = _tour(forest.roots[:-1].tolist(), children, shares, features.tolist())
-    trees = np.array(tour.trees, TREE)
-    order, level, earlier_level, earlier_sign, cover = np.array(tour.visits).reshape(-1, 5).T
+    traversal = _traverse(forest.roots[:-1].tolist(), children, shares, features.tolist())
+    trees = np.array(traversal.trees, TREE)
+    order, level, earlier_level, earlier_sign, cover = np.array(traversal.visits).reshape(-1, 5).T
     nodes = np.zeros(len(splits), NODE)
-    for name in ("threshold", "column", "first_word", "last_word"):
+    for name in ("threshold", "column", "bitset_start", "bitset_end"):
         nodes[name] = splits[name]
-    nodes["feature"], nodes["share"] = features, shares[:, 0]
+    nodes["feature"] = features
+    nodes["share"] = shares[:, 0]
     nodes["first_value"], nodes["second_value"] = values.T
     nodes["pull_left"] = np.where(swapped, -shares[:, 0], shares[:, 1])
     nodes["pull_right"] = np.where(swapped, shares[:, 1], -shares[:, 0])
     nodes = nodes[order.astype(int)]
-    nodes["level"], nodes["earlier_level"], nodes["earlier_sign"] = level, earlier_level, earlier_sign
+    nodes["level"] = level
+    nodes["earlier_level"] = earlier_level
+    nodes["earlier_sign"] = earlier_sign
     points = np.repeat(trees["points"], sizes)
     curves, nodes["curve"] = _curves(points, cover)
     return ShapPlan(
         forest.columns,
-        forest.words,
+        forest.bitsets,
         trees,
-        np.array(tour.steps, np.int64),
+        np.array(traversal.steps, np.int64),
         nodes,
         curves,
         levels=int(level.max(initial=0)),
@@ -103,45 +109,49 @@ def _shares_and_means(
     return np.maximum(sides / sides.sum(axis=1, keepdims=True), _LEAST_SHARE), means
 
 
-def _tour(roots: list[int], children: Any, shares: Any, features: list[int]) -> _Tour:
+def _traverse(roots: list[int], children: Any, shares: Any, features: list[int]) -> _Traversal:
     """Walk the trees without recursion, since one may be thousands of splits deep."""
     firsts, seconds = children.T.tolist()
     first_shares, second_shares = shares.T.tolist()
-    tour = _Tour()
-    steps, visits = tour.steps, tour.visits
+    traversal = _Traversal()
+    steps, visits = traversal.steps, traversal.visits
     unsplit = (0, 1.0, 1.0)
     # For each feature, its last split on the path: level, side, and the product of the feature's shares.
     last = dict.fromkeys(features, unsplit)
     for root in roots:
-        first_step, most_distinct = len(steps), 0
+        first_step = len(steps)
+        most_distinct = 0
         path: list[tuple[int, int, int, tuple[int, float, float], int]] = []
-        node, distinct = root, 0
+        node = root
+        distinct = 0
         while True:
-            earlier, step, level = last[features[node]], len(visits) << ACTION_BITS, len(path) + 1
+            earlier = last[features[node]]
+            step = len(visits) << ACTION_BITS
+            level = len(path) + 1
             visits.append((node, level, *earlier))
             distinct += earlier is unsplit
             if firsts[node]:
                 steps.append(step | DOWN)
-                path.append((ACROSS if seconds[node] else UP_STEM, node, step, earlier, distinct))
-                last[features[node]] = (level, 1.0, earlier[2] * first_shares[node])
+                path.append((ACROSS if seconds[node] else UP_ONE_LEAF, node, step, earlier, distinct))
+                last[features[node]] = (level, 1.0, earlier[_COVER] * first_shares[node])
                 node = firsts[node]
                 continue
-            steps.append(step | TWIG)
+            steps.append(step | TWO_LEAVES)
             most_distinct = max(most_distinct, distinct)
             while path:
                 action, node, step, earlier, distinct = path.pop()
                 steps.append(step | action)
                 if action == ACROSS:
-                    path.append((UP_FORK, node, step, earlier, distinct))
-                    last[features[node]] = (len(path), -1.0, earlier[2] * second_shares[node])
+                    path.append((UP_NO_LEAF, node, step, earlier, distinct))
+                    last[features[node]] = (len(path), -1.0, earlier[_COVER] * second_shares[node])
                     node = seconds[node]
                     break
                 last[features[node]] = earlier
             else:
                 break
         # With d features on a path the integrand has degree d − 1, which ⌈d/2⌉ points integrate exactly.
-        tour.trees.append((first_step, len(steps), (most_distinct + 1) // 2))
-    return tour
+        traversal.trees.append((first_step, len(steps), (most_distinct + 1) // 2))
+    return traversal
 
 
 def _curves(points: NDArray[np.int64], cover: Any) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
@@ -149,7 +159,9 @@ def _curves(points: NDArray[np.int64], cover: Any) -> tuple[NDArray[np.float64],
 
     `cover` is the product of the shares of the node's feature above it. Most are 1, and share one curve.
     """
-    tables, starts, size = [np.zeros((0, 2))], np.zeros(len(points), np.int64), 0
+    tables = [np.zeros((0, 2))]
+    starts = np.zeros(len(points), np.int64)
+    size = 0
     for count in np.unique(points).tolist():
         mine = np.flatnonzero(points == count)
         own = cover[mine] < 1

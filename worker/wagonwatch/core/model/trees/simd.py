@@ -4,8 +4,8 @@ Numba's auto-vectoriser keeps no value in registers from one loop to the next, s
 their vectors. These are LLVM's portable vector types; nothing here belongs to one instruction set. Lanes
 never mix and nothing is reassociated, so a lane's result depends neither on the width nor on its neighbours.
 
-In a kernel, `Lanes` have `+ - * <= >` with each other and with floats. A `Shelf` is an unchecked pointer to
-`Lanes`, with `shelf[i]`, `shelf[i] = value` and `shelf + i`.
+In a kernel, `Lanes` have `+ - * <= >` with each other and with floats. A `LanePointer` is an unchecked
+pointer to `Lanes`, with `pointer[i]`, `pointer[i] = value` and `pointer + i`.
 """
 
 import operator
@@ -85,7 +85,7 @@ _lanewise(operator.le, Mask, lambda builder, a, b: builder.fcmp_ordered("<=", a,
 _lanewise(operator.gt, Mask, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
 
 
-def _on_shelf(operation: Any, typer: Callable[..., Any], emit: Callable[..., Any], *more: Any) -> None:
+def _on_pointer(operation: Any, typer: Callable[..., Any], emit: Callable[..., Any], *more: Any) -> None:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         index = context.cast(builder, args[1], signature.args[1], types.intp)
         values = [_splat(builder, value, signature.args[0].width) for value in args[2:]]
@@ -95,15 +95,15 @@ def _on_shelf(operation: Any, typer: Callable[..., Any], emit: Callable[..., Any
     lower_builtin(operation, LanePointer, types.Integer, *more)(lower)
 
 
-_on_shelf(
+_on_pointer(
     operator.add, lambda at, i: at if isinstance(at, LanePointer) else None, lambda builder, place: place
 )
-_on_shelf(
+_on_pointer(
     operator.getitem,
     lambda at, i: Lanes(at.width) if isinstance(at, LanePointer) else None,
     lambda builder, place: builder.load(place, align=8),
 )
-_on_shelf(
+_on_pointer(
     operator.setitem,
     lambda at, i, value: types.none if isinstance(at, LanePointer) else None,
     lambda builder, place, value: builder.store(value, place, align=8),
@@ -117,7 +117,7 @@ def _primitive(define: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @_primitive
-def shelf(typing: Any, scratch: Any, width: Any) -> Any:
+def lane_pointer(typing: Any, scratch: Any, width: Any) -> Any:
     """See a float array, from its first whole cache line on, as `Lanes` of a constant width."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -187,12 +187,12 @@ def first_lane(typing: Any, mask: Any) -> Any:
 
 
 @_primitive
-def in_set(typing: Any, codes: Any, words: Any, start: Any, stop: Any) -> Any:
-    """Whether each code is in a bit set, given as rows of (lowest code, 32 bits) in `words[start:stop]`."""
+def in_set(typing: Any, codes: Any, bitsets: Any, start: Any, stop: Any) -> Any:
+    """Whether each code is in a bit set, given as rows of (lowest code, 32 bits) in `bitsets[start:stop]`."""
     width = codes.width
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        table = context.make_array(words)(context, builder, args[1]).data
+        table = context.make_array(bitsets)(context, builder, args[1]).data
         whole = builder.fptosi(args[0], ir.VectorType(_INT, width))
         none = ir.Constant(whole.type, None)
         hits = cgutils.alloca_once_value(builder, none)
@@ -205,4 +205,4 @@ def in_set(typing: Any, codes: Any, words: Any, start: Any, stop: Any) -> Any:
             builder.store(builder.or_(builder.load(hits), found), hits)
         return builder.trunc(builder.load(hits), ir.VectorType(ir.IntType(1), width))
 
-    return Mask(width)(codes, words, types.intp, types.intp), lower
+    return Mask(width)(codes, bitsets, types.intp, types.intp), lower
