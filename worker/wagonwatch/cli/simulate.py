@@ -24,11 +24,13 @@ from wagonwatch.cli.app import NEW_FOLDER, main
 @click.option("--repeated", default=0.0, metavar="SHARE", help="Rows written twice.")
 @click.option("--malformed", default=0.0, metavar="SHARE", help="Further rows that are not valid events.")
 @click.option("--truth", is_flag=True, help="Also write truth.csv: each component's true wear, day by day.")
+@click.option("--keeper", is_flag=True, help="Write files with the habits of a real keeper's exports.")
 def simulate(data: Path, **recipe: Any) -> None:
     """Write a simulated fleet, fleet.toml included, to the folder DATA."""
     from wagonwatch.local.simulator import write_simulation
 
     rows = write_simulation(data, **recipe)
     click.echo(f"Wrote simulated data to {data}:")
+    width = max(len(f"{table}.csv ") for table in rows)
     for table, count in rows.items():
-        click.echo(f"  {table + '.csv':<16}{count:>12,} rows")
+        click.echo(f"  {table + '.csv':<{width}}{count:>12,} rows")

@@ -60,7 +60,8 @@ def _some(rows: pl.DataFrame, share: float, random: np.random.Generator) -> pl.D
 
 def _delay(rows: pl.DataFrame, share: float, end: datetime, random: np.random.Generator) -> pl.DataFrame:
     chosen = random.random(rows.height) < share
-    prompt, late = rows.filter(~chosen), rows.filter(chosen)
+    prompt = rows.filter(~chosen)
+    late = rows.filter(chosen)
     time = pl.col("time")
     room = (pl.lit(end, TIME) - time).dt.total_seconds().clip(upper_bound=LATEST_SECONDS)
     delay = (room * pl.Series(random.random(late.height)) ** 2).cast(pl.Int64) + 1

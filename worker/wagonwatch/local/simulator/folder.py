@@ -5,6 +5,7 @@ import json
 import tempfile
 from dataclasses import asdict
 from datetime import datetime
+from importlib import resources
 from pathlib import Path
 
 import polars as pl
@@ -14,6 +15,7 @@ from wagonwatch.adapters.terminal.progress import progress
 from wagonwatch.core.config.files import TABLES
 from wagonwatch.core.errors import UserError
 from wagonwatch.local.simulator.flaws import TIME_FORMAT, Flaws
+from wagonwatch.local.simulator.keeper import KEEPER_FILES, keeper_tables
 from wagonwatch.local.simulator.simulation import Recipe
 
 MANIFEST = "simulated.json"
@@ -32,16 +34,23 @@ def write_simulation(
     repeated: float = 0,
     malformed: float = 0,
     truth: bool = False,
+    keeper: bool = False,
 ) -> dict[str, int]:
-    """Write what `simulate` gives, in bounded memory, and return the number of rows in each table."""
+    """Write what `simulate` gives, in bounded memory, and return the number of rows in each table.
+
+    With `keeper`, write instead a fleet whose files have the habits of a real keeper's exports.
+    """
     recipe = Recipe(wagons, days, seed, end, Flaws(late, repeated, malformed))
+    if keeper and (late or repeated or malformed or truth):
+        raise UserError(
+            "--keeper has flaws of its own. Leave out --late, --repeated, --malformed and --truth."
+        )
     earlier = _earlier_simulation(folder)
     folder.mkdir(parents=True, exist_ok=True)
     # An interrupted run leaves the earlier files as they were.
     with tempfile.TemporaryDirectory(prefix=".simulating-", dir=folder) as scratch:
         draft = Path(scratch)
-        rows = _write_tables(draft, recipe, truth)
-        (draft / "fleet.toml").write_text(recipe.fleet_toml, encoding="utf-8")
+        rows = _write_keeper(draft, recipe) if keeper else _write_plain(draft, recipe, truth)
         manifest = {
             "format": _FORMAT,
             "about": "Simulated data, written by `wagonwatch simulate`. No real wagon is described here.",
@@ -49,6 +58,8 @@ def write_simulation(
             "flaws": {name: float(share) for name, share in asdict(recipe.flaws).items()},
             "files": {path.name: _digest(path) for path in sorted(draft.iterdir())},
         }
+        if keeper:
+            manifest["keeper"] = True
         (draft / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
         for path in earlier:
             path.unlink()
@@ -57,13 +68,29 @@ def write_simulation(
     return rows
 
 
-def _write_tables(folder: Path, recipe: Recipe, truth: bool) -> dict[str, int]:
+def _append(path: Path, rows: pl.DataFrame) -> None:
+    with path.open("ab") as file:
+        rows.write_csv(file, include_header=not file.tell(), datetime_format=TIME_FORMAT)
+
+
+def _write_keeper(folder: Path, recipe: Recipe) -> dict[str, int]:
+    counts = dict.fromkeys(KEEPER_FILES, 0)
+    with progress(f"Simulating {recipe.wagons:,} wagons for {recipe.days:,} days", recipe.wagons) as advance:
+        for tables in keeper_tables(recipe.wagons, recipe.days, recipe.end, recipe.seed):
+            for name, rows in tables.items():
+                _append(folder / f"{name}.csv", rows)
+                counts[name] += rows.height
+            advance(tables["wagons"].height)
+    fleet_toml = resources.files(__package__) / "keeper" / "fleet.toml"
+    (folder / "fleet.toml").write_bytes(fleet_toml.read_bytes())
+    return counts
+
+
+def _write_plain(folder: Path, recipe: Recipe, truth: bool) -> dict[str, int]:
     counts = dict.fromkeys(map(str, TABLES), 0)
 
     def append(table: str, rows: pl.DataFrame) -> None:
-        with (folder / f"{table}.csv").open("ab") as file:
-            rows = rows.drop(_UNUSED_COLUMNS.get(table, []))
-            rows.write_csv(file, include_header=not file.tell(), datetime_format=TIME_FORMAT)
+        _append(folder / f"{table}.csv", rows.drop(_UNUSED_COLUMNS.get(table, [])))
         counts[table] = counts.get(table, 0) + rows.height
 
     with progress(f"Simulating {recipe.wagons:,} wagons for {recipe.days:,} days", recipe.days) as advance:
@@ -75,6 +102,7 @@ def _write_tables(folder: Path, recipe: Recipe, truth: bool) -> dict[str, int]:
             if truth:
                 append("truth", piece.truth())
             advance(piece.days)
+    (folder / "fleet.toml").write_text(recipe.fleet_toml, encoding="utf-8")
     return counts
 
 
@@ -85,7 +113,7 @@ def _earlier_simulation(folder: Path) -> list[Path]:
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         written = {}
     # A telemetry.parquet would not be overwritten, but would be read together with simulated rows.
-    stems = (*TABLES, "truth")
+    stems = (*TABLES, *KEEPER_FILES, "truth")
     found = [
         path
         for path in sorted(folder.glob("*"))

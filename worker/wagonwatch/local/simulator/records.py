@@ -47,7 +47,10 @@ class Records:
         size = max(1, _WAGON_DAYS_A_CHUNK // len(self._register))
         for first in range(0, self._days, size):
             days = range(first, min(first + size, self._days))
-            wear, messages, distances, work = [fleet.wear.copy()], [], [], []
+            wear = [fleet.wear.copy()]
+            messages = []
+            distances = []
+            work = []
             for _ in days:
                 step = fleet.step()
                 messages.append(sensors.report(step, wear[-1]))
@@ -70,24 +73,27 @@ class Records:
 
     def _past(self) -> History:
         """The last year in full and each part's last renewal before it, all entered at the start."""
-        fleet, register = self._fleet, self._register
+        fleet = self._fleet
+        register = self._register
         by_trip = np.flatnonzero(~register.has_sensors)
-        steps, marks = [], []
+        steps = []
+        odometers = []
         while fleet.day < 0:
             work = fleet.step(_WEEK).work
             wanted = (work["job"] >= DEFECT_REPAIR) | (work["day"] >= -_FULL_PAST_DAYS)
             steps.append({name: column[wanted] for name, column in work.items()})
             if fleet.day >= -5 * _WEEK:
                 day = np.full(len(by_trip), float(fleet.day))
-                marks.append({"wagon": by_trip, "day": day, "odometer": fleet.odometer[by_trip]})
+                odometers.append({"wagon": by_trip, "day": day, "odometer": fleet.odometer[by_trip]})
         jobs = _stack(steps).sort("day", maintain_order=True)
-        renewal, recent = pl.col("job") >= DEFECT_REPAIR, pl.col("day") >= -_FULL_PAST_DAYS
+        renewal = pl.col("job") >= DEFECT_REPAIR
+        recent = pl.col("day") >= -_FULL_PAST_DAYS
         key = pl.when(renewal).then(pl.col("wagon") * len(PARTS) + pl.col("part"))
         jobs = jobs.filter(recent | key.is_last_distinct())
 
         # With no odometer, the distance since earlier work is known only from the distances run in between.
         worked = jobs.filter(renewal & ~self._has_sensors()).select("wagon", "day", "odometer")
-        distances = pl.concat([worked, _stack(marks)]).sort("wagon", "day", maintain_order=True)
+        distances = pl.concat([worked, _stack(odometers)]).sort("wagon", "day", maintain_order=True)
         run = pl.when(pl.col("wagon").diff() == 0).then(pl.col("odometer").diff().round(1)).otherwise(0.0)
 
         start = pl.lit(self.start, TIME)

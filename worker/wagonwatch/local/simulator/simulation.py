@@ -40,7 +40,10 @@ class Recipe:
             raise UserError(f"--seed must be 0 or more, not {seed}.")
         if not 1970 <= end.year <= 2200:
             raise UserError(f"--end must be in the years 1970 to 2200, not {end.year}.")
-        self.wagons, self.days, self.seed, self.flaws = wagons, days, seed, flaws
+        self.wagons = wagons
+        self.days = days
+        self.seed = seed
+        self.flaws = flaws
         self.end = end.replace(tzinfo=end.tzinfo or UTC, microsecond=0).astimezone(UTC)
 
     @property
@@ -69,9 +72,11 @@ class Simulation:
     """Events run from `start` to `end`. What happened earlier is recorded at `start`."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self.start, self.end = recipe.end - timedelta(days=recipe.days), recipe.end
+        self.start = recipe.end - timedelta(days=recipe.days)
+        self.end = recipe.end
         self.fleet_toml = recipe.fleet_toml
-        self._pieces = pieces = list(recipe.pieces())
+        pieces = list(recipe.pieces())
+        self._pieces = pieces
         self.history = History(
             pieces[0].tables["wagons"],
             pl.concat(piece.tables["telemetry"] for piece in pieces),

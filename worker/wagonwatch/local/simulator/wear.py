@@ -13,7 +13,8 @@ WHOLE_WAGON = len(COMPONENTS)
 PARTS = (*NAMES, "wagon")
 
 OVERHAUL_DAYS = 4 * 364
-INSPECTION_DAYS = (120, 240)
+LEAST_INSPECTION_DAYS = 120
+MOST_INSPECTION_DAYS = 240
 RUNNING_SHARE = 0.75
 
 # Each job's kind and code in the maintenance records.
@@ -54,7 +55,7 @@ class Wear:
         self._per_km, self._per_day = _wear_rates(register, random)
         self._part = around_one(effects.PART_SPREAD, shape, random).astype(np.float32)
         self._last_work = np.full(wagons, day, np.float32)
-        self._inspection = day + random.uniform(0, INSPECTION_DAYS[1], wagons)
+        self._inspection = day + random.uniform(0, MOST_INSPECTION_DAYS, wagons)
         self._overhaul = day + random.uniform(0, OVERHAUL_DAYS, wagons)
         self._repair = np.full(shape, np.inf, np.float32)
         self._broken = np.full(wagons, -1, np.int8)  # The component that keeps the wagon in the workshop.
@@ -87,19 +88,24 @@ class Wear:
 
     def _fail(self, running: Array, days: int) -> None:
         neglect = 1 + (self.day - self._last_work) / effects.NEGLECT_DAYS
+        # The twelfth power by multiplication, which is several times faster than `**`.
         fourth = np.square(np.square(self.wear))
         hazard = fourth * fourth * fourth * (effects.WORN_HAZARD * neglect) + self._sudden
         exposure = days if days > 1 else 1 / RUNNING_SHARE
         luck = self._random.standard_exponential(len(running))
         wagon = np.flatnonzero(running & (luck < hazard.sum(axis=0) * exposure))
-        part = (self._random.standard_exponential((len(COMPONENTS), len(wagon))) / hazard[:, wagon]).argmin(0)
+        # Each component draws a time to failure, and the earliest is the one that fails.
+        waits = self._random.standard_exponential((len(COMPONENTS), len(wagon))) / hazard[:, wagon]
+        part = waits.argmin(axis=0)
         self._note(wagon, part, FAILURE, self._random.uniform(0, 0.3, len(wagon)))
         self._broken[wagon] = part
         self._repair[part, wagon] = self.day + self._random.uniform(0, 4, len(wagon))
 
     def _inspect(self, days: int) -> None:
         wagon = np.flatnonzero(self._inspection < self.day + days)
-        self._inspection[wagon] += self._random.uniform(*INSPECTION_DAYS, len(wagon))
+        self._inspection[wagon] += self._random.uniform(
+            LEAST_INSPECTION_DAYS, MOST_INSPECTION_DAYS, len(wagon)
+        )
         moment = self._random.uniform(0.3, 0.5, len(wagon))
         self._note(wagon, WHOLE_WAGON, INSPECTION, moment)
         seen = self.wear[:, wagon] + self._random.normal(0, 0.1, (len(COMPONENTS), len(wagon)))
@@ -144,7 +150,8 @@ class Wear:
 def _wear_rates(register: Register, random: np.random.Generator) -> tuple[Array, Array]:
     load = register.table["axle_load_t"].to_numpy() / effects.USUAL_AXLE_LOAD_T
     build = around_one(effects.WAGON_SPREAD, len(register), random)
-    per_km, per_day = [], []
+    per_km = []
+    per_day = []
     for component in COMPONENTS:
         rate = build / component.life_km
         if component.harsh_service:
