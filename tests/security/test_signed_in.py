@@ -21,6 +21,7 @@ from kafka import KafkaProducer
 
 from tests.deploy.tools import ROOT, eventually, invoke
 from tests.harness import WAGONWATCH, wagonwatch
+from wagonwatch.adapters.kafka import compat
 from wagonwatch.adapters.redis.client import connect
 from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.redis.partition_store import PartitionStore
@@ -184,6 +185,7 @@ def test_each_way_of_signing_in_to_kafka(env, locked_kafka, pem, way):
 def test_a_tls_connection_closes_without_waiting_for_the_broker(env, locked_kafka):
     async def close():
         host, port = locked_kafka.address.split(":")
+        compat.install()
         options = Settings.load().kafka_client()
         del options["bootstrap_servers"]
         connection = await create_conn(host, int(port), **options)

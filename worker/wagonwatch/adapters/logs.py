@@ -22,11 +22,11 @@ class _LibraryThrottle(logging.Filter):
         self._last: dict[tuple[str, int], float] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
-        place = record.pathname, record.lineno
+        source = (record.pathname, record.lineno)
         if record.name.startswith(("aiokafka", "kafka")):
-            if record.created - self._last.get(place, 0) < _REPEAT_SECONDS:
+            if record.created - self._last.get(source, 0) < _REPEAT_SECONDS:
                 return False
-            self._last[place] = record.created
+            self._last[source] = record.created
         return True
 
 
@@ -40,7 +40,7 @@ def log_as_json(level: str = "INFO") -> None:
     logging.captureWarnings(True)
     logging.getLogger("wagonwatch").setLevel(level)
     # Faust logs under the name of the module that subclasses it.
-    logging.getLogger("wagonwatch.stream.group").setLevel(logging.WARNING)
+    logging.getLogger("wagonwatch.stream.faust_compat").setLevel(logging.WARNING)
     # kafka-python warns whenever another thread has kept it waiting for a tenth of a second.
     logging.getLogger("kafka.net.selector").setLevel(logging.ERROR)
     # Python would print these as bare tracebacks.

@@ -45,7 +45,9 @@ class Settings(BaseSettings):
         """Flags win over the environment. A secret may come from the file that `<NAME>_FILE` names."""
         given = {name: value for name, value in flags.items() if value is not None}
         for name in SECRETS:
-            if name not in given and (secret := _read_secret(f"WAGONWATCH_{name.upper()}_FILE")):
+            if name in given:
+                continue
+            if secret := _read_secret(f"WAGONWATCH_{name.upper()}_FILE"):
                 given[name] = secret
         try:
             settings = cls(**given)
@@ -71,9 +73,6 @@ class Settings(BaseSettings):
         implied = self.kafka_sasl or self.kafka_ca_file or self.kafka_cert_file
         tls = bool(implied) if self.kafka_tls is None else self.kafka_tls
         if tls:
-            from wagonwatch.adapters.kafka.tls import close_tls_at_once
-
-            close_tls_at_once()
             context = _tls_context("KAFKA", self.kafka_ca_file, self.kafka_cert_file, self.kafka_key_file)
             options |= {"security_protocol": "SSL", "ssl_context": context}
         if self.kafka_sasl and self.kafka_password:
@@ -119,7 +118,8 @@ class Settings(BaseSettings):
 
 
 def _read_secret(variable: str) -> str | None:
-    if not (path := os.environ.get(variable)):
+    path = os.environ.get(variable)
+    if not path:
         return None
     # The path is not shown, since it may be the secret itself, put in the wrong variable.
     try:

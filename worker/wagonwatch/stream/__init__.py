@@ -17,6 +17,7 @@ Around that path:
 
 - `partition.restore` loads a partition from Redis, and `partition.catch_up` ends the replay that follows.
 - `partition.clock` says what time it is, and `partition.rescoring` scores every wagon anew after a tick.
+- `faust_compat` keeps the worker in its consumer group.
 - `context` holds what the partitions share, and `scheduling` has them take turns.
 - `health` and `metrics` report on the worker, and `tuning` sets up its process.
 """

@@ -44,15 +44,19 @@ class Options:
 
 class WorkerContext:
     def __init__(self, broker: Broker, client: Client, options: Options) -> None:
-        self.broker, self.client, self.options = broker, client, options
+        self.broker = broker
+        self.client = client
+        self.options = options
         self.keys = Keys(broker.settings.prefix)
         self.registry = Registry(client, self.keys)
         self.name = f"{socket.gethostname()}-{os.getpid()}"
         # Partitions take turns at the daily rescoring, so that live events never wait behind them all.
         self.rescoring_partition: int | None = None
-        self.alert_priority, self.batch_slots = AlertPriority(), BatchSlots()
+        self.alert_priority = AlertPriority()
+        self.batch_slots = BatchSlots()
         self._refreshing = asyncio.Lock()
-        self._unusable: str | None = None
+        # The last live model that could not be loaded, so that it is logged once.
+        self._unusable_model_id: str | None = None
         self._topic_ids: dict[str, str] = {}
         self.built_at = 0
         self.runtime: ModelRuntime
@@ -65,10 +69,10 @@ class WorkerContext:
             old = await self.registry.read()
             if old is None and await self.has_published(*range(self.broker.partitions)):
                 if await self.registry.read():
-                    continue
+                    continue  # Another worker has just started, and published.
                 raise UserError(EMPTIED)
             new = old or Deployment.first(model, self.broker.partitions, real_time())
-            self._check(new)
+            self._check_deployment(new)
             if new.launched != model.model_id:
                 new = new.with_live(model, real_time())
             new = new.model_copy(update={"launched": model.model_id, "clock": self.options.clock})
@@ -78,7 +82,7 @@ class WorkerContext:
         if new.model_id != model.model_id:
             log.warning(f"Serving model {new.model_id}, which was made live after {model.model_id}.")
             model = await self.registry.load_model(new.model_id)
-        self._take_up(model, new)
+        self._use_model(model, new)
 
     async def refresh(self) -> None:
         """Follow a change of the live model, or of the layout after a backfill."""
@@ -86,9 +90,9 @@ class WorkerContext:
             deployment = await self.registry.read()
             if deployment is None:
                 raise UserError(EMPTIED)
-            if self._remade(deployment):
+            if self._remade_topics(deployment):
                 await self.identify_topics()  # A rebuild may have seen the new topic before we did.
-            self._check(deployment)
+            self._check_deployment(deployment)
             self.built_at = deployment.built_at
             if deployment.clock is None:  # A backfill leaves the choice to the workers.
                 await self.registry.replace(deployment.model_copy(update={"clock": self.options.clock}))
@@ -100,13 +104,13 @@ class WorkerContext:
             if same_state and deployment.model_id == scoring.model.model_id:
                 return
             try:
-                self._take_up(await self.registry.load_model(deployment.model_id), deployment)
+                self._use_model(await self.registry.load_model(deployment.model_id), deployment)
             except UserError as error:
                 if not same_state:
                     raise
-                if self._unusable != deployment.model_id:
+                if self._unusable_model_id != deployment.model_id:
                     log.error(f"{error} Still serving model {scoring.model.model_id}.")
-                self._unusable = deployment.model_id
+                self._unusable_model_id = deployment.model_id
 
     async def identify_topics(self) -> None:
         self._topic_ids |= await asyncio.to_thread(input_ids, self.broker.settings)
@@ -117,28 +121,28 @@ class WorkerContext:
             await self.broker.ends([(topic, p) for topic in (names.alerts, names.scores) for p in partitions])
         )
 
-    def _remade(self, deployment: Deployment) -> list[str]:
+    def _remade_topics(self, deployment: Deployment) -> list[str]:
         return [
             topic for topic, old in deployment.topic_ids.items() if self._topic_ids.get(topic, old) != old
         ]
 
-    def _check(self, deployment: Deployment) -> None:
+    def _check_deployment(self, deployment: Deployment) -> None:
         if deployment.partitions != self.broker.partitions:
             raise UserError(
                 f"The topics have {self.broker.partitions} partitions, but the state in Redis is spread over "
                 f"{deployment.partitions}, so wagons would be parted from their history. {REBUILD}"
             )
-        if remade := self._remade(deployment):
+        if remade := self._remade_topics(deployment):
             raise UserError(
                 f"The topic {remade[0]} was made anew, so the state's offsets no longer match it. {REBUILD}"
             )
-        if (deployment.clock, self.options.clock) == ("wall", "events"):
+        if deployment.clock == "wall" and self.options.clock == "events":
             raise UserError(
                 "This state has run on the wall clock, and a wagon's clock never goes back. "
                 "Leave out `--clock events`, or use another --prefix."
             )
 
-    def _take_up(self, model: RiskModel, deployment: Deployment) -> None:
+    def _use_model(self, model: RiskModel, deployment: Deployment) -> None:
         self.runtime = ModelRuntime(
             model, deployment.layout, deployment.memos, self.options.remember, self.options.language
         )

@@ -19,54 +19,60 @@ class HealthChecks:
         self.trouble: str | None = "starting"
         self._stall_seconds = stall_seconds
         self._outage: str | None = None
-        # When a rebalance began, and when Kafka last failed to answer or came back.
-        self._unsettled_at = self._outage_at = self.polled_at
+        # When Kafka last failed to answer, or came back.
+        self._outage_at = self.polled_at
+        self._rebalance_at = self.polled_at
         self._partitions: Mapping[int, PartitionTask] = {}
-        self._settled: asyncio.Event | None = None
+        self._stable: asyncio.Event | None = None
 
-    def begin(self, partitions: Mapping[int, PartitionTask], settled: asyncio.Event) -> None:
-        self._partitions, self._settled, self.polled_at, self.trouble = (
-            partitions,
-            settled,
-            time.monotonic(),
-            None,
-        )
-        self.unsettle()
+    def begin(self, partitions: Mapping[int, PartitionTask], stable: asyncio.Event) -> None:
+        """The worker has started. It goes on changing both arguments, from its own thread."""
+        self._partitions = partitions
+        self._stable = stable
+        self.polled_at = time.monotonic()
+        self.trouble = None
+        self.note_rebalance()
 
-    def unsettle(self) -> None:
-        self._unsettled_at = time.monotonic()
+    def note_rebalance(self) -> None:
+        self._rebalance_at = time.monotonic()
 
     def note_kafka(self, outage: str | None) -> None:
         if outage or self._outage:
             self._outage_at = time.monotonic()
         self._outage = outage
 
-    def stall(self) -> str | None:
+    def why_stalled(self) -> str | None:
         """What a restart might cure. An outage of Kafka or Redis is not that."""
         long_ago = time.monotonic() - self._stall_seconds
-        if self._settled is None or self.trouble or self._outage_at > long_ago:
+        if self._stable is None or self.trouble or self._outage_at > long_ago:
             return None
-        if not self._settled.is_set():
-            return "the consumer cannot join its group" if self._unsettled_at < long_ago else None
+        if not self._stable.is_set():
+            return "the consumer cannot join its group" if self._rebalance_at < long_ago else None
         if self.polled_at < long_ago:
             return "the consumer has stopped polling"
         stuck = [
-            n for n, p in list(self._partitions.items()) if p.trouble is None and p.progressed_at < long_ago
+            task.number
+            for task in list(self._partitions.values())
+            if task.trouble is None and task.progressed_at < long_ago
         ]
         return f"partitions {stuck} have input but make no progress" if stuck else None
 
-    def hindrance(self) -> str | None:
-        if cause := self.trouble or self._outage or self.stall():
+    def why_not_ready(self) -> str | None:
+        cause = self.trouble or self._outage or self.why_stalled()
+        if cause:
             return cause
-        if not (self._settled and self._settled.is_set()):
+        if not (self._stable and self._stable.is_set()):
             return "joining the group"
-        troubles = (f"partition {n}: {p.trouble}" for n, p in list(self._partitions.items()) if p.trouble)
-        return next(troubles, None)
+        for task in list(self._partitions.values()):
+            if trouble := task.trouble:
+                return f"partition {task.number}: {trouble}"
+        return None
 
 
 @contextmanager
 def serve_health(health: HealthChecks, host: str, port: int) -> Iterator[str]:
     """Yields the address. Port 0 takes any that is free."""
+    checks = {"/healthz": health.why_stalled, "/readyz": health.why_not_ready}
 
     class Handler(MetricsHandler):
         timeout = 10
@@ -79,8 +85,8 @@ def serve_health(health: HealthChecks, host: str, port: int) -> Iterator[str]:
         def do_GET(self) -> None:
             if self.path.partition("?")[0] == "/metrics":
                 super().do_GET()
-            elif check := {"/healthz": health.stall, "/readyz": health.hindrance}.get(self.path):
-                cause = check()
+            elif self.path in checks:
+                cause = checks[self.path]()
                 self.send_response(503 if cause else 200)
                 self.send_header("Content-Type", "text/plain; charset=utf-8")
                 self.end_headers()
@@ -93,7 +99,7 @@ def serve_health(health: HealthChecks, host: str, port: int) -> Iterator[str]:
     except OSError as error:
         raise UserError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port.") from None
     with server:
-        threading.Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
+        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.2}, daemon=True).start()
         try:
             yield f"http://{host}:{server.server_port}"
         finally:

@@ -4,60 +4,62 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 
-_LONGEST_WAIT = 0.05
+_LONGEST_WAIT_SECONDS = 0.05
 # One to work on while Redis and Kafka take the other two.
-_PLATFORMS = 3
-_LONGEST_STAY = 0.5
+_BATCH_SLOTS = 3
+_LONGEST_HOLD_SECONDS = 0.5
 
 
 class AlertPriority:
     """Delivering an alert takes several round trips, and each would queue behind the other partitions."""
 
     def __init__(self) -> None:
-        self._passing = 0
-        self._clear = asyncio.Event()
+        self._alerts_under_way = 0
+        self._none_under_way = asyncio.Event()
 
     @contextmanager
-    def taken(self, wanted: bool) -> Iterator[None]:
-        self._passing += wanted
-        if self._passing:
-            self._clear.clear()
+    def taken(self, has_alerts: bool) -> Iterator[None]:
+        """Around a commit and its delivery. With alerts, it makes `give_way` wait."""
+        self._alerts_under_way += has_alerts
+        if self._alerts_under_way:
+            self._none_under_way.clear()
         try:
             yield
         finally:
-            self._passing -= wanted
-            if not self._passing:
-                self._clear.set()
+            self._alerts_under_way -= has_alerts
+            if not self._alerts_under_way:
+                self._none_under_way.set()
 
     async def give_way(self) -> None:
         """Briefly: one partition that cannot deliver must not stop the others."""
-        if self._passing:
+        if self._alerts_under_way:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_LONGEST_WAIT):
-                    while self._passing:
-                        await self._clear.wait()
+                async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
+                    while self._alerts_under_way:
+                        await self._none_under_way.wait()
 
 
 class BatchSlots:
     """A full batch holds tens of megabytes until it is delivered, so only a few are in hand at once."""
 
     def __init__(self) -> None:
-        self._free = asyncio.Semaphore(_PLATFORMS)
+        self._free = asyncio.Semaphore(_BATCH_SLOTS)
 
     @asynccontextmanager
     async def taken(self) -> AsyncIterator[None]:
+        """Hold a slot. A holder that takes too long loses it, and goes on without."""
         await self._free.acquire()
-        left = False
+        released = False
 
-        def leave() -> None:
-            nonlocal left
-            if not left:
-                left = True
+        def release() -> None:
+            nonlocal released
+            if not released:
+                released = True
                 self._free.release()
 
-        overstay = asyncio.get_running_loop().call_later(_LONGEST_STAY, leave)
+        timer = asyncio.get_running_loop().call_later(_LONGEST_HOLD_SECONDS, release)
         try:
             yield
         finally:
-            overstay.cancel()
-            leave()
+            timer.cancel()
+            release()

@@ -7,17 +7,24 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, errors
-from kafka.cluster import get_ip_port_afi
+from kafka import KafkaAdminClient, KafkaConsumer, cluster, errors
 
+from wagonwatch.adapters.private_api import Targets, check_targets
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.core.errors import UserError
+
+# All that we use of kafka-python beyond its documented interface.
+TARGETS: Targets = {
+    "kafka.cluster:get_ip_port_afi": [],
+    "kafka:KafkaAdminClient.DEFAULT_CONFIG": ["kafka_client"],
+    "kafka:KafkaConsumer.DEFAULT_CONFIG": ["kafka_client"],
+}
 
 # The embedded broker garbles its reply to a newer handshake. Every Kafka since 2.3 speaks this version.
 _EMBEDDED_VERSION = (2, 3)
 _CONNECT_SECONDS = 5
 SIGN_IN_MS = 5000
-# ApiVersions, version 0, which a broker answers before any sign-in.
+# ApiVersions, which a broker answers before any sign-in: size, API key, version, correlation id, client.
 _GREETING = struct.pack(">ihhih", 10, 18, 0, 0, -1)
 _TLS_ALERT = b"\x15\x03"
 _NO_ANSWER = (
@@ -48,7 +55,8 @@ def consumer(settings: Settings, **options: Any) -> Iterator[KafkaConsumer]:
 
 def is_embedded(settings: Settings) -> bool:
     """Whether the broker is librdkafka's mock cluster. Raises `UserError` if it is out of reach."""
-    _reach(settings)
+    check_targets("kafka-python", TARGETS)
+    _check_reachable(settings)
     with _client(KafkaAdminClient, settings, api_version=_EMBEDDED_VERSION) as client:
         return str(client.describe_cluster()["cluster_id"]).startswith("mockCluster")
 
@@ -57,13 +65,13 @@ def _api_version(settings: Settings) -> tuple[int, int] | None:
     return _EMBEDDED_VERSION if is_embedded(settings) else None
 
 
-def _reach(settings: Settings) -> None:
+def _check_reachable(settings: Settings) -> None:
     """kafka-python retries a refused connection or a bad certificate until it times out, and hides why."""
     tls: ssl.SSLContext | None = settings.kafka_client().get("ssl_context")
     failure = _not_a_list()
     for broker in settings.brokers:
         try:
-            host, port, _ = get_ip_port_afi(broker)
+            host, port, _ = cluster.get_ip_port_afi(broker)
             with socket.create_connection((host, port), _CONNECT_SECONDS) as connection:
                 _greet(settings, connection, host, tls)
             return
@@ -80,13 +88,15 @@ def _reach(settings: Settings) -> None:
 
 
 def _greet(settings: Settings, connection: socket.socket, host: str, tls: ssl.SSLContext | None) -> None:
-    failed, secured = f"TLS with Kafka at {settings.kafka} failed", False
+    """Send one request, and raise a `UserError` that tells why if no answer comes."""
+    failed = f"TLS with Kafka at {settings.kafka} failed"
+    secured = False
     try:
-        with tls.wrap_socket(connection, server_hostname=host) if tls else connection as line:
+        with tls.wrap_socket(connection, server_hostname=host) if tls else connection as channel:
             secured = tls is not None
-            line.sendall(_GREETING)
+            channel.sendall(_GREETING)
             # Under TLS 1.3, a refusal of our certificate comes only after the handshake.
-            reply = line.recv(4096)
+            reply = channel.recv(4096)
     except ssl.SSLCertVerificationError as error:
         raise UserError(
             f"{failed}: {error.verify_message.rstrip('.')}. Check that WAGONWATCH_KAFKA_CA_FILE holds the "

@@ -8,13 +8,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
-from aiokafka.partitioner import murmur2
-from aiokafka.producer.message_accumulator import BatchBuilder
-from aiokafka.protocol.produce import ProduceRequest
-from aiokafka.record.default_records import DefaultRecordBatch
 
+from wagonwatch.adapters.kafka import compat
 from wagonwatch.adapters.kafka.admin import admin, is_embedded
-from wagonwatch.adapters.kafka.resets import notice_resets
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.adapters.topics import partition_counts
 from wagonwatch.core.errors import UserError
@@ -28,12 +24,7 @@ Permit = Callable[[], Awaitable[float]]
 # Under a broker's default limit of 1 MiB.
 _BATCH_BYTES = 512 * 1024
 _REQUEST_MS = 15_000
-_CODECS = {
-    "none": DefaultRecordBatch.CODEC_NONE,
-    "gzip": DefaultRecordBatch.CODEC_GZIP,
-    "lz4": DefaultRecordBatch.CODEC_LZ4,
-    "zstd": DefaultRecordBatch.CODEC_ZSTD,
-}
+_STOP_SECONDS = 3
 
 
 class PermitExpiredError(errors.KafkaError):  # type: ignore[misc]
@@ -42,13 +33,14 @@ class PermitExpiredError(errors.KafkaError):  # type: ignore[misc]
 
 def partition_of(wagon_id: str, partitions: int) -> int:
     """As Kafka's Java producer places a key."""
-    return (murmur2(wagon_id.encode()) & 0x7FFFFFFF) % partitions  # type: ignore[no-any-return]
+    return compat.hash_key(wagon_id.encode()) % partitions
 
 
 def count_partitions(settings: Settings) -> int:
     names = settings.names
     counts = partition_counts(settings)
-    if missing := [topic for topic in (*names.inputs, *names.outputs) if topic not in counts]:
+    missing = [topic for topic in (*names.inputs, *names.outputs) if topic not in counts]
+    if missing:
         raise UserError(f"The topic {missing[0]} does not exist. Run `wagonwatch topics create`.")
     if len(set(counts.values())) > 1:
         listing = ", ".join(f"{topic} has {count}" for topic, count in counts.items())
@@ -65,43 +57,54 @@ def input_ids(settings: Settings) -> dict[str, str]:
     with admin(settings) as client:
         topics = client.describe_topics(list(settings.names.inputs))
     found = {topic["name"]: str(topic.get("topic_id") or "") for topic in topics if topic["partitions"]}
+    # Some brokers give an id of all zeros in place of none.
     return {name: identity for name, identity in found.items() if identity.strip("0-")}
 
 
 class Broker:
     def __init__(self, settings: Settings, embedded: bool, partitions: int) -> None:
-        self.settings, self.names, self.embedded, self.partitions = (
-            settings,
-            settings.names,
-            embedded,
-            partitions,
-        )
+        compat.install()
+        self.settings = settings
+        self.names = settings.names
+        self.embedded = embedded
+        self.partitions = partitions
         self.options = settings.kafka_client() | {
             "client_id": settings.prefix,
             "request_timeout_ms": _REQUEST_MS,
         }
-        notice_resets()
         self._producer = AIOKafkaProducer(**self.options, acks="all")
-        self._lookup = self._consumer()
-        # For each batch under a permit that is not yet acknowledged: its place and its deadline.
-        self._deadlines: dict[asyncio.Future[Any], tuple[tuple[str, int], float]] = {}
-        self._request, self._producer.client.send = self._producer.client.send, self._request_in_time
+        self._lookup = self._new_consumer()
+        # For each batch under a permit that is not yet acknowledged: its partition and its deadline.
+        self._deadlines: dict[asyncio.Future[Any], tuple[TopicPartition, float]] = {}
+        compat.check_before_sending(self._producer, lambda: bool(self._deadlines), self._refuse_late)
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        async with AsyncExitStack() as clients:
+            for client in (self._producer, self._lookup):
+                clients.push_async_callback(_stop, client)
+                await client.start()
+            await compat.load_metadata(self._lookup, [*self.names.inputs, *self.names.outputs])
+            yield
 
     async def send(
         self, topic: str, partition: int, messages: Iterable[KafkaMessage], permit: Permit | None = None
     ) -> tuple[int, int]:
         """Send in order, and wait for the acknowledgement. Returns the next offset and the bytes sent."""
-        # The embedded broker keeps only 5 MiB a partition, and any consumer can read gzip.
-        squeeze = self.embedded and topic != self.names.scores
-        codec = _CODECS["gzip" if squeeze else self.settings.kafka_compression]
-        batches = [BatchBuilder(_BATCH_BYTES, codec)]
+        compression = self.settings.kafka_compression
+        if self.embedded and topic != self.names.scores:
+            # The embedded broker keeps only 5 MiB a partition, and any consumer can read gzip.
+            compression = "gzip"
+        batches = [compat.new_batch(_BATCH_BYTES, compression)]
         for key, value, headers in messages:
+            # A full batch answers None.
             while batches[-1].append(timestamp=None, key=key, value=value, headers=list(headers)) is None:
-                batches.append(BatchBuilder(_BATCH_BYTES, codec))
+                batches.append(compat.new_batch(_BATCH_BYTES, compression))
         end = 0
         for batch in batches:
             if batch.record_count():
-                end = await self._send_batch(batch, topic, partition, permit) + batch.record_count()
+                first = await self._send_batch(batch, TopicPartition(topic, partition), permit)
+                end = first + batch.record_count()
         return end, sum(batch.size() for batch in batches)
 
     async def send_all(self, messages: Mapping[TopicPartition, Iterable[KafkaMessage]]) -> None:
@@ -112,55 +115,54 @@ class Broker:
         """This partition of each input topic."""
         return [TopicPartition(topic, partition) for topic in self.names.inputs]
 
-    async def starts(self, places: Sequence[tuple[str, int]]) -> list[int]:
-        return await self._offsets(self._lookup.beginning_offsets, places)
+    def partitions_of(self, *topics: str) -> list[TopicPartition]:
+        return [TopicPartition(topic, number) for topic in topics for number in range(self.partitions)]
 
-    async def ends(self, places: Sequence[tuple[str, int]]) -> list[int]:
-        return await self._offsets(self._lookup.end_offsets, places)
+    async def starts(self, partitions: Sequence[TopicPartition]) -> list[int]:
+        return await self._offsets(self._lookup.beginning_offsets, partitions)
+
+    async def ends(self, partitions: Sequence[TopicPartition]) -> list[int]:
+        return await self._offsets(self._lookup.end_offsets, partitions)
 
     async def read(self, topic: str, partition: int, start: int = 0) -> AsyncGenerator[list[Any], None]:
         """The records from `start`, or from the oldest that is kept, to the present end."""
-        place = TopicPartition(topic, partition)
-        (first,), (end,) = await self.starts([place]), await self.ends([place])
-        if max(first, start) >= end:
+        source = TopicPartition(topic, partition)
+        (oldest,) = await self.starts([source])
+        (end,) = await self.ends([source])
+        start = max(oldest, start)
+        if start >= end:
             return
-        async with self._consumer() as consumer:
-            consumer.assign([place])
-            consumer.seek(place, max(first, start))
-            while await consumer.position(place) < end:
-                records = (await consumer.getmany(timeout_ms=_REQUEST_MS)).get(place)
+        async with self._new_consumer() as consumer:
+            consumer.assign([source])
+            consumer.seek(source, start)
+            while await consumer.position(source) < end:
+                records = (await consumer.getmany(timeout_ms=_REQUEST_MS)).get(source)
                 if records:
                     yield records
-                elif await consumer.position(place) < end:
+                elif await consumer.position(source) < end:
                     raise errors.KafkaTimeoutError(f"no answer while reading {topic}")
 
-    async def _send_batch(
-        self, batch: BatchBuilder, topic: str, partition: int, permit: Permit | None
-    ) -> int:
+    async def _send_batch(self, batch: Any, target: TopicPartition, permit: Permit | None) -> int:
+        """Returns the offset of its first record."""
         deadline = await permit() if permit else None
-        receipt = await self._producer.send_batch(batch, topic, partition=partition)
+        receipt = await self._producer.send_batch(batch, target.topic, partition=target.partition)
         if deadline is None:
             return int((await receipt).offset)
-        self._deadlines[receipt] = (topic, partition), deadline
+        self._deadlines[receipt] = (target, deadline)
         receipt.add_done_callback(self._deadlines.pop)
         try:
             return int((await asyncio.shield(receipt)).offset)
         finally:
             # We were cancelled, but the producer still has the batch.
             if not receipt.done():
-                self._deadlines[receipt] = (topic, partition), -math.inf
+                self._deadlines[receipt] = (target, -math.inf)
 
-    async def _request_in_time(self, node: int, request: Any, **options: Any) -> Any:
-        """The last look at the clock before the socket, since the producer queues and retries by itself."""
-        if self._deadlines and isinstance(request, ProduceRequest):
-            if not await self._producer.client.ready(node):
-                raise errors.NodeNotReadyError(f"broker {node} is out of reach")
-            late = {place for place, deadline in self._deadlines.values() if time.monotonic() > deadline}
-            if any((topic, number) in late for topic, parts in request._topics for number, _ in parts):
+    def _refuse_late(self, targets: list[TopicPartition]) -> None:
+        for target, deadline in self._deadlines.values():
+            if target in targets and time.monotonic() > deadline:
                 raise PermitExpiredError("a batch waited too long to be sent")
-        return await self._request(node, request, **options)
 
-    def _consumer(self) -> AIOKafkaConsumer:
+    def _new_consumer(self) -> AIOKafkaConsumer:
         return AIOKafkaConsumer(
             **self.options,
             isolation_level="read_committed",
@@ -168,10 +170,10 @@ class Broker:
             fetch_max_wait_ms=100,
         )
 
-    async def _offsets(self, ask: Any, places: Sequence[tuple[str, int]]) -> list[int]:
-        wanted = [TopicPartition(*place) for place in places]
+    async def _offsets(self, ask: Any, partitions: Sequence[TopicPartition]) -> list[int]:
+        wanted = [TopicPartition(*partition) for partition in partitions]
         found = await ask(wanted) if wanted else {}
-        return [found[place] for place in wanted]
+        return [found[partition] for partition in wanted]
 
 
 @asynccontextmanager
@@ -182,12 +184,7 @@ async def open_broker(settings: Settings) -> AsyncIterator[Broker]:
     partitions = await asyncio.to_thread(count_partitions, settings)
     broker = Broker(settings, embedded, partitions)
     try:
-        async with AsyncExitStack() as clients:
-            for client in (broker._producer, broker._lookup):
-                clients.push_async_callback(_stop, client)
-                await client.start()
-            # Left to find the topics by itself, it would pause a tenth of a second for each.
-            await broker._lookup._client.set_topics([*broker.names.inputs, *broker.names.outputs])
+        async with broker.connected():
             yield broker
     except errors.KafkaError as error:
         raise UserError(f"Kafka at {settings.kafka} failed: {error}") from None
@@ -195,4 +192,4 @@ async def open_broker(settings: Settings) -> AsyncIterator[Broker]:
 
 async def _stop(client: Any) -> None:
     # A producer would wait for a dead broker to take what is unsent, which the outbox still holds.
-    await asyncio.wait([asyncio.ensure_future(client.stop())], timeout=3)
+    await asyncio.wait([asyncio.ensure_future(client.stop())], timeout=_STOP_SECONDS)

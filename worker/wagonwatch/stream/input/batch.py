@@ -1,4 +1,4 @@
-"""Kafka records with what each turned out to be: an event, a control message, a `Forward` or a `Refusal`."""
+"""Kafka records with what each turned out to be: an event, a control message, `Repartition` or `Rejected`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,12 +14,16 @@ from wagonwatch_schemas.dead_letters import Category
 
 @dataclass(frozen=True, slots=True)
 class Rejected:
+    """A record that becomes a dead letter."""
+
     category: Category
     cause: str
 
 
 @dataclass(frozen=True, slots=True)
 class Repartition:
+    """A record that belongs to another partition."""
+
     wagon_id: str
     partition: int
 
@@ -51,8 +55,13 @@ class DecodedBatch:
     def __getitem__(self, row: int) -> DecodedRecord:
         event = self.events.rows[row]
         key = int(event["wagon"])
-        content, wagon_id = self.others.get(key), self.events.wagon_ids[key]
-        return DecodedRecord(int(event["stream"]), self.records[key], content, wagon_id, int(event["known"]))
+        return DecodedRecord(
+            stream=int(event["stream"]),
+            record=self.records[key],
+            content=self.others.get(key),
+            wagon_id=self.events.wagon_ids[key],
+            known=int(event["known"]),
+        )
 
     def take(self, which: Ints | slice) -> "DecodedBatch":
         return DecodedBatch(self.events.take(which), self.records, self.others)
@@ -60,7 +69,9 @@ class DecodedBatch:
     def are_events(self, until: int) -> NDArray[np.bool_]:
         """Which are events of this partition, known by then."""
         due: NDArray[np.bool_] = self.events.rows["known"] <= until
-        return due & ~np.isin(self.events.rows["wagon"], list(self.others)) if self.others else due
+        if self.others:
+            due &= ~np.isin(self.events.rows["wagon"], list(self.others))
+        return due
 
 
 def merge(parts: Sequence[DecodedBatch], ranks: Sequence[Ints]) -> DecodedBatch:
@@ -69,11 +80,17 @@ def merge(parts: Sequence[DecodedBatch], ranks: Sequence[Ints]) -> DecodedBatch:
         return parts[0]
     given = [part.events for part in parts]
     rows = join_rows([events.rows for events in given])
-    values, labels = np.concatenate([e.values for e in given]), np.concatenate([e.labels for e in given])
-    events, records, others = Events([], rows, values, labels), list[Any](), dict[int, Any]()
-    first_row = first_label = 0
+    values = np.concatenate([events.values for events in given])
+    labels = np.concatenate([events.labels for events in given])
+    events = Events([], rows, values, labels)
+    records: list[Any] = []
+    others: dict[int, Any] = {}
+    first_row = 0
+    first_label = 0
     for part in parts:
-        own = rows[first_row : (first_row := first_row + len(part))]
+        # A part's rows point into its own records and labels, which now follow those of earlier parts.
+        own = rows[first_row : first_row + len(part)]
+        first_row += len(part)
         own["wagon"] += len(records)
         own["label"] += first_label
         first_label += len(part.events.labels)

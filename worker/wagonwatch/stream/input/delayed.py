@@ -10,8 +10,9 @@ from wagonwatch.core.times import FOREVER, SECOND
 from wagonwatch.stream.input.batch import DecodedRecord
 
 MAX_BYTES = 32 << 20
-# One device with a wrong clock cannot fill the room.
+# One device with a wrong clock cannot use up MAX_BYTES.
 MAX_PER_WAGON = 1500
+# About what an event takes in memory beyond its value.
 _OVERHEAD = 300
 
 
@@ -29,6 +30,7 @@ class DelayedEvent(NamedTuple):
 
     @property
     def timestamp(self) -> int:
+        """In milliseconds, as a Kafka record has it."""
         return self.known // (SECOND // 1000)
 
 
@@ -37,6 +39,7 @@ class DelayedEvents:
         self._heap: list[DelayedEvent] = []
         self._counts: dict[str, int] = {}
         self._bytes = 0
+        # Since the last `save`, by name. None for one that was released.
         self._changes: dict[str, DelayedEvent | None] = {}
         for packed in saved.values():
             self._push(DelayedEvent(*msgpack.unpackb(packed)))
@@ -50,30 +53,35 @@ class DelayedEvents:
 
     def hold(self, item: DecodedRecord) -> bool:
         """False if there is no room."""
-        record, wagon_id = item.record, item.wagon_id
+        record = item.record
+        wagon_id = item.wagon_id
         if self._bytes > MAX_BYTES or self._counts.get(wagon_id, 0) >= MAX_PER_WAGON:
             return False
-        held = DelayedEvent(item.known, item.stream, record.offset, wagon_id, wagon_id.encode(), record.value)
-        self._push(held)
-        self._changes[held.name] = held
+        event = DelayedEvent(
+            item.known, item.stream, record.offset, wagon_id, wagon_id.encode(), record.value
+        )
+        self._push(event)
+        self._changes[event.name] = event
         return True
 
     def release(self, now: int, most: int) -> list[DelayedEvent]:
         due: list[DelayedEvent] = []
         while self.next_due <= now and len(due) < most:
-            due.append(held := heapq.heappop(self._heap))
-            self._bytes -= len(held.value) + _OVERHEAD
-            self._counts[held.wagon_id] -= 1
-            self._changes[held.name] = None
+            event = heapq.heappop(self._heap)
+            due.append(event)
+            self._bytes -= len(event.value) + _OVERHEAD
+            self._counts[event.wagon_id] -= 1
+            self._changes[event.name] = None
         return due
 
     def save(self, transaction: Transaction) -> None:
-        changes, self._changes = self._changes, {}
-        added: dict[str, Any] = {name: msgpack.packb(held) for name, held in changes.items() if held}
+        changes = self._changes
+        self._changes = {}
+        added: dict[str, Any] = {name: msgpack.packb(event) for name, event in changes.items() if event}
         transaction.add_pairs("HSET", transaction.keys.delayed, added, added.values())
         transaction.add("HDEL", transaction.keys.delayed, [name for name in changes if name not in added])
 
-    def _push(self, held: DelayedEvent) -> None:
-        heapq.heappush(self._heap, held)
-        self._bytes += len(held.value) + _OVERHEAD
-        self._counts[held.wagon_id] = self._counts.get(held.wagon_id, 0) + 1
+    def _push(self, event: DelayedEvent) -> None:
+        heapq.heappush(self._heap, event)
+        self._bytes += len(event.value) + _OVERHEAD
+        self._counts[event.wagon_id] = self._counts.get(event.wagon_id, 0) + 1
