@@ -21,7 +21,8 @@ class Additive:
     """Each feature adds a function of its own value to the log-odds."""
 
     def __init__(self, base_value, terms):
-        self.base_value, self._terms = base_value, terms
+        self.base_value = base_value
+        self._terms = terms
 
     def explain(self, columns):
         shares = [term(column) for term, column in zip(self._terms, columns.T, strict=True)]

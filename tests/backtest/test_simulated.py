@@ -38,7 +38,9 @@ def test_raises_and_resolutions_are_exactly_those_of_replay(simulated, tmp_path,
         works = works.with_columns(works[name].dt.truncate("1d") for name in ("time", "recorded_at"))
         given = type(given)(given.wagons, given.telemetry, works)
     events = encode_history(given, model.fleet)
-    start, end, steps = parse_time("2025-08-01"), parse_time("2025-12-30"), ladder(model.card.thresholds)
+    start = parse_time("2025-08-01")
+    end = parse_time("2025-12-30")
+    steps = ladder(model.card.thresholds)
     monkeypatch.setattr(scores, "_THIN_EVERY", 5000)
     recorded = scores.score_history(model, events, start, end, steps)
     for step in (model.card.thresholds, steps[2]):
@@ -75,7 +77,8 @@ def test_the_table_gives_the_figures_of_the_json_file(command):
 
 
 def test_a_browser_draws_the_plots_with_no_network(command):
-    chromium, problems = program("chromium"), []
+    chromium = program("chromium")
+    problems = []
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
         page.on("pageerror", problems.append)

@@ -50,7 +50,8 @@ def stored(theirs):
 @pytest.fixture(scope="module")
 def rows(problem, theirs):
     """Training rows, and others with values on the cuts, just beside them, far out and never seen."""
-    rows, random = np.tile(problem.columns, (2, 1)), np.random.default_rng(1)
+    rows = np.tile(problem.columns, (2, 1))
+    random = np.random.default_rng(1)
     for j in (0, 1):
         cuts = np.concatenate(theirs.bins_[j])
         rows[4000:, j] = random.choice([*cuts, *np.nextafter(cuts, -9), np.nan, -1e300, 1e300], 4000)

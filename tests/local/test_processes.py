@@ -92,7 +92,8 @@ def test_a_server_that_cannot_start_shows_its_log_and_leaves_no_folder():
 
 def test_redis_comes_back_from_a_kill_with_its_port_and_data():
     with RedisServer(["--appendonly", "yes", "--appendfsync", "always"]) as server:
-        client, first = redis.from_url(server.url), server.pid
+        client = redis.from_url(server.url)
+        first = server.pid
         client.set("wagon", "kept")
         server.kill()
         server.start()

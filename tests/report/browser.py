@@ -19,10 +19,12 @@ _ALL_DRAWN = (
 @contextmanager
 def opened(path):
     """Every chart is drawn. Any request, dialog, script error or breach of the policy fails the test."""
-    if not (chromium := shutil.which("chromium")):
+    chromium = shutil.which("chromium")
+    if not chromium:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs chromium")
     with sync_playwright() as playwright:
-        browser, problems = playwright.chromium.launch(executable_path=chromium), []
+        browser = playwright.chromium.launch(executable_path=chromium)
+        problems = []
         page = browser.new_page(offline=True, viewport={"width": 1300, "height": 900})
         page.set_default_timeout(120_000)
         page.on("console", lambda message: problems.append(message.text))

@@ -100,7 +100,8 @@ def test_ale_of_two_features_recovers_an_interaction_that_pdp_misses(correlated)
 
 def test_ale_of_a_category_moves_rows_only_to_the_categories_most_like_them(random):
     # The keys say nothing of the order, and the middle category is the missing one.
-    keys, true = np.array([7e15, 3, np.nan, 9, 1e9]), np.array([0, 1, -1, 0.5, 2])
+    keys = np.array([7e15, 3, np.nan, 9, 1e9])
+    true = np.array([0, 1, -1, 0.5, 2])
     place = random.integers(5, size=5000)
     rows = np.column_stack([keys[place], place + random.uniform(-0.3, 0.3, 5000)])
 

@@ -61,12 +61,13 @@ def test_a_sound_fleet_has_no_findings_and_its_twins_are_named(report):
 
 
 def test_performance_is_the_trials_on_the_held_out_period(report, root):
-    card, found = json.loads((root / "model/card.json").read_text()), report["performance"]
+    card = json.loads((root / "model/card.json").read_text())
+    found = report["performance"]
     assert found["basis"] == "trial"
     assert found["start"] >= card["held_out"]["start"]
     assert found["model"]["auc"] == pytest.approx(card["metrics"]["model"]["auc"], abs=0.01)
     study = open_study(root / "data", root / "model")
-    flattered = roc_auc_score(study.judged.label, study.model.risk(study.judged.rows.values))
+    flattered = roc_auc_score(study.tested.label, study.model.risk(study.tested.rows.values))
     assert found["rule"]["auc"] < found["model"]["auc"] < flattered - 0.01
     roc = found["model"]["roc"]
     assert np.trapezoid(roc["recall"], roc["false_positive_rate"]) == pytest.approx(
@@ -79,7 +80,8 @@ def test_cohorts_divide_the_fleet(report, root):
         assert len(groups) > 1
         assert sum(group["rows"] for group in groups.values()) == report["data"]["rows"]
         assert sum(group["failures"] for group in groups.values()) >= report["performance"]["failures"]
-    wagons, by_code = pl.read_csv(root / "data/wagons.csv"), report["cohorts"]["code_cs"]
+    wagons = pl.read_csv(root / "data/wagons.csv")
+    by_code = report["cohorts"]["code_cs"]
     assert {code: group["wagons"] for code, group in by_code.items()} == dict(
         wagons["code_cs"].value_counts().rows()
     )

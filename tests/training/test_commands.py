@@ -20,7 +20,8 @@ def test_score_is_the_features_table_with_risks(tmp_path, planted_data, planted_
     times = ["--at", "2020-06-01", "--at", "2020-03-01T06:00:00+02:00"]
     run("features", planted_data, *times, "--out", tmp_path / "f.csv")
     run("score", planted_data, "--model", planted_folder, *times, "--out", tmp_path / "s.csv")
-    features, scored = pl.read_csv(tmp_path / "f.csv"), pl.read_csv(tmp_path / "s.csv")
+    features = pl.read_csv(tmp_path / "f.csv")
+    scored = pl.read_csv(tmp_path / "s.csv")
     assert features.columns == ["wagon_id", "as_of", *FEATURES]
     assert scored.columns == [*features.columns, "risk", "base_log_odds", *(f"shap_{f}" for f in FEATURES)]
     assert features["as_of"].to_list() == ["2020-03-01T04:00:00Z", "2020-06-01T00:00:00Z"] * 120

@@ -14,7 +14,8 @@ from wagonwatch.adapters.model_folder import load_model
 from wagonwatch.offline.training.table import labelled_table
 
 # Neither in the order of fleet.toml, nor of the alphabet, nor of how common they are.
-COLUMNS, DEPOTS = ["depot", "noise", "heat"], ["Woippy", "Miramas", "Uckange", "Somain"]
+COLUMNS = ["depot", "noise", "heat"]
+DEPOTS = ["Woippy", "Miramas", "Uckange", "Somain"]
 
 
 def as_frame(table, depots=DEPOTS):
@@ -46,7 +47,9 @@ def bring(tmp_path, planted_data):
 
 
 def assert_scores_as(booster, frame, table, folder):
-    line, risk, theirs = load_model(folder).card.calibration, table["risk"].to_numpy(), booster.predict(frame)
+    line = load_model(folder).card.calibration
+    risk = table["risk"].to_numpy()
+    theirs = booster.predict(frame)
     log_odds = np.log(risk / (1 - risk))
     np.testing.assert_allclose(
         log_odds, line.slope * np.log(theirs / (1 - theirs)) + line.intercept, atol=1e-9
@@ -100,9 +103,11 @@ def test_a_value_that_the_model_never_saw_missing_is_not_read_as_zero(
     bring, tmp_path, planted_tables, elsewhere
 ):
     telemetry = planted_tables["telemetry"].filter(pl.col("wagon_id") > "W0009")
-    data, booster = write(tmp_path / "data", **planted_tables | {"telemetry": telemetry}), fit(*elsewhere)
+    data = write(tmp_path / "data", **planted_tables | {"telemetry": telemetry})
+    booster = fit(*elsewhere)
     assert "never saw heat missing" in bring(booster, data=data)
-    table, inputs = scores(data, tmp_path / "m", 200), load_model(tmp_path / "m").card.inputs
+    table = scores(data, tmp_path / "m", 200)
+    inputs = load_model(tmp_path / "m").card.inputs
     filled = as_frame(table).fillna({name: inputs[name].median for name in ("heat", "noise")})
     assert table["heat"].null_count() == 10
     assert_scores_as(booster, filled, table, tmp_path / "m")

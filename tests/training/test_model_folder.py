@@ -27,11 +27,13 @@ def contents(folder):
 
 
 def test_a_format_1_folder_scores_as_it_did_when_written(tmp_path):
-    recorded, out = pl.read_csv(FORMAT_1 / "scores.csv"), tmp_path / "scores.csv"
+    recorded = pl.read_csv(FORMAT_1 / "scores.csv")
+    out = tmp_path / "scores.csv"
     times = (f"--at={time}" for time in recorded["as_of"].unique())
     run("score", FORMAT_1 / "data", "--model", FORMAT_1 / "model", "--out", out, *times)
     assert_frame_equal(pl.read_csv(out), recorded, rel_tol=1e-9, abs_tol=1e-12)
-    files, model = read_files(FORMAT_1 / "model"), load_model(FORMAT_1 / "model")
+    files = read_files(FORMAT_1 / "model")
+    model = load_model(FORMAT_1 / "model")
     assert open_trial(files, model).risk(open_background(files, model)).std() > 0
 
 

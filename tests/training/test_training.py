@@ -31,7 +31,8 @@ def model_of(folder, toml, tables):
 
 
 def test_risks_hold_true_on_another_fleet(planted_model, other_fleet):
-    risk, label = planted_model.risk(other_fleet.rows.values), other_fleet.label
+    risk = planted_model.risk(other_fleet.rows.values)
+    label = other_fleet.label
     assert roc_auc_score(label, risk) > 0.74
     # Class weights would multiply the mean risk.
     assert risk.mean() == pytest.approx(label.mean(), rel=0.2)
@@ -58,12 +59,14 @@ def test_nothing_known_after_until_reaches_the_model(tmp_path, planted_tables):
         "maintenance": pl.concat([planted_tables["maintenance"], entered_late], how="diagonal"),
         "wagons": pl.concat([planted_tables["wagons"], newcomer], how="diagonal"),
     }
-    cut, until = trained(write(tmp_path / "a", **past)), trained(write(tmp_path / "b", **whole), micros(300))
+    cut = trained(write(tmp_path / "a", **past))
+    until = trained(write(tmp_path / "b", **whole), micros(300))
     assert model_id(cut) == model_id(until)
 
 
 def test_the_trial_stops_a_horizon_before_the_held_out_period(planted_files, planted_model):
-    card, trial = planted_model.card, open_trial(planted_files, planted_model).card
+    card = planted_model.card
+    trial = open_trial(planted_files, planted_model).card
     assert parse_time(trial.trained_on.end) + 10 * DAY <= parse_time(card.held_out.start)
     assert card.trained_on.end == card.held_out.end
 
@@ -84,9 +87,11 @@ def test_the_trial_knows_nothing_of_the_held_out_period(
 def test_the_printed_figures_are_the_trials_on_the_held_out_period(
     planted_data, planted_files, planted_model
 ):
-    card, table = planted_model.card, labelled_table(*opened(planted_data), quick=True)
+    card = planted_model.card
+    table = labelled_table(*opened(planted_data), quick=True)
     held_out = table.take(table.rows.as_of >= parse_time(card.held_out.start))
-    risk, label = open_trial(planted_files, planted_model).risk(held_out.rows.values), held_out.label
+    risk = open_trial(planted_files, planted_model).risk(held_out.rows.values)
+    label = held_out.label
     expected = {
         "AUC": roc_auc_score(label, risk),
         "average precision": average_precision_score(label, risk),
@@ -128,7 +133,8 @@ def test_a_declared_direction_holds_when_asked_for(tmp_path, planted_tables, pla
 
 @pytest.mark.parametrize(("sign", "direction"), [(1, "up"), (-1, "down")])
 def test_the_rule_is_the_planted_feature_sorted(planted_model, other_fleet, sign, direction):
-    table, fleet = other_fleet.take(~np.isnan(other_fleet.rows.values[:, 0])), planted_model.fleet
+    table = other_fleet.take(~np.isnan(other_fleet.rows.values[:, 0]))
+    fleet = planted_model.fleet
     values = table.rows.values
     values[:, 0] *= sign
     rule = best_rule(fleet, table)
@@ -184,7 +190,8 @@ def test_thresholds_fit_the_workshop(tmp_path, planted_tables):
 
 
 def test_the_default_threshold_is_near_the_best_f1(planted_model, other_fleet):
-    risk, label = planted_model.risk(other_fleet.rows.values), other_fleet.label
+    risk = planted_model.risk(other_fleet.rows.values)
+    label = other_fleet.label
 
     def f1(threshold):
         return 2 * (label & (risk >= threshold)).sum() / (label.sum() + (risk >= threshold).sum())
@@ -199,7 +206,8 @@ def test_features_may_have_any_name(tmp_path, planted_tables, planted_folder):
         toml = toml.replace(f"features.{old}", f"features.{json.dumps(new)}")
     data = write(tmp_path / "data", toml, **planted_tables)
     run("train", data, "--out", tmp_path / "model", "--quick")
-    renamed, plain = scores(data, tmp_path / "model", 200), scores(data, planted_folder, 200)
+    renamed = scores(data, tmp_path / "model", 200)
+    plain = scores(data, planted_folder, 200)
     assert renamed[f"shap_{names['heat']}"].equals(plain["shap_heat"])
     assert lightgbm.Booster(model_file=tmp_path / "model" / "lightgbm.txt").feature_name()[2] == "depot"
 

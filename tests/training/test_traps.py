@@ -55,7 +55,8 @@ def test_a_score_at_the_moment_of_an_event_is_within_the_training_range(planted_
 
 
 def test_calibrated_contributions_are_lightgbms_on_a_line(planted_data, planted_folder, planted_model):
-    table, card = scores(planted_data, planted_folder, 100, 300), planted_model.card
+    table = scores(planted_data, planted_folder, 100, 300)
+    card = planted_model.card
     codes = {word: code for code, word in enumerate(card.inputs["depot"].categories)}
     columns = table.select(*card.inputs).with_columns(pl.col("depot").replace_strict(codes)).to_numpy()
     booster = lightgbm.Booster(model_file=planted_folder / "lightgbm.txt")

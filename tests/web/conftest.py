@@ -21,7 +21,7 @@ from wagonwatch.local.services import local_settings, prepare
 
 
 @dataclass
-class Yard:
+class Dashboard:
     site: Site
     data: Path
     model: Path
@@ -37,9 +37,9 @@ class Yard:
 
 
 @pytest.fixture(scope="session")
-def yard(kafka, redis_server, simulated, tmp_path_factory):
+def dashboard(kafka, redis_server, simulated, tmp_path_factory):
     """The simulated fleet, but its riskiest wagons have hostile ids, attributes and maintenance codes."""
-    root = tmp_path_factory.mktemp("yard")
+    root = tmp_path_factory.mktemp("dashboard")
 
     def reword(fleet):
         label = json.dumps(f"{MARKUP} km since the last wheelset work")
@@ -71,7 +71,7 @@ def yard(kafka, redis_server, simulated, tmp_path_factory):
         site.drain()
         alerted = [item["wagon_id"] for item in api.get("/api/alerts?limit=1000").json()["items"]]
         spare = [wagon_id for wagon_id in reversed(alerted) if wagon_id not in HOSTILE]
-        yield Yard(
+        yield Dashboard(
             site, data, model, api, guarded, scores.with_columns(pl.col("wagon_id").replace(names)), spare
         )
 
@@ -100,7 +100,8 @@ def bare(kafka, redis_server, tmp_path_factory):
 @pytest.fixture(scope="module")
 def browser():
     """For a module only: while Playwright runs, its thread cannot start an event loop."""
-    if not (program := shutil.which("chromium")):
+    program = shutil.which("chromium")
+    if not program:
         if os.environ.get("CI") == "true":
             pytest.fail("chromium is not on the PATH")
         pytest.skip("needs chromium on the PATH")
@@ -113,7 +114,8 @@ def browser():
 def page(browser):
     """A tab in which any script error, pop-up or breach of the security policy fails the test."""
     with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
-        page, faults = context.new_page(), []
+        page = context.new_page()
+        faults = []
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))

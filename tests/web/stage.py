@@ -19,7 +19,8 @@ HOSTILE = [
     "50% #1?a=b&c+d",
     "</script><b>%{x}é/../\"'",
 ]
-OPERATOR, VIEWER = "operator-secret-0123456789", "viewer-secret-0123456789"
+OPERATOR = "operator-secret-0123456789"
+VIEWER = "viewer-secret-0123456789"
 TOKENS = f"day shift:operator:{OPERATOR}, wall screen:viewer:{VIEWER}"
 TRAINED_UNTIL = "2025-10-20T00:00:00Z"
 

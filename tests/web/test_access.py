@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from tests.harness import wagonwatch
@@ -32,29 +34,31 @@ def test_it_refuses_to_face_a_network_without_tokens(flags):
         {"Sec-Fetch-Site": "same-site"},
     ],
 )
-def test_another_web_page_can_neither_read_nor_act(yard, headers):
-    assert yard.api.get("/api/alerts", headers=headers).status_code == 403
-    order = {"wagon_id": yard.spare[0]}
-    assert yard.api.post("/api/alerts/acknowledge", json=order, headers=headers).status_code == 403
+def test_another_web_page_can_neither_read_nor_act(dashboard, headers):
+    assert dashboard.api.get("/api/alerts", headers=headers).status_code == 403
+    order = {"wagon_id": dashboard.spare[0]}
+    assert dashboard.api.post("/api/alerts/acknowledge", json=order, headers=headers).status_code == 403
 
 
-def test_its_own_pages_may_ask_and_any_page_may_link_to_it(yard):
-    own = f"localhost:{yard.api.base_url.port}"
-    assert yard.api.get("/api/alerts", headers={"Host": own, "Origin": f"http://{own}"}).status_code == 200
-    answer = yard.api.get("/", headers={"Sec-Fetch-Site": "cross-site"}).raise_for_status()
+def test_its_own_pages_may_ask_and_any_page_may_link_to_it(dashboard):
+    own = f"localhost:{dashboard.api.base_url.port}"
+    assert (
+        dashboard.api.get("/api/alerts", headers={"Host": own, "Origin": f"http://{own}"}).status_code == 200
+    )
+    answer = dashboard.api.get("/", headers={"Sec-Fetch-Site": "cross-site"}).raise_for_status()
     policy = dict(part.strip().split(" ", 1) for part in answer.headers["content-security-policy"].split(";"))
     assert (policy["script-src"], policy["frame-ancestors"]) == ("'self'", "'none'")
 
 
-def test_a_form_or_a_huge_body_is_no_action(yard):
-    body = f'{{"wagon_id": "{yard.spare[0]}"}}'
+def test_a_form_or_a_huge_body_is_no_action(dashboard):
+    body = f'{{"wagon_id": "{dashboard.spare[0]}"}}'
     for headers in ({"Content-Type": "text/plain"}, {}):
-        assert yard.api.post("/api/alerts/acknowledge", content=body, headers=headers).status_code == 422
-    assert yard.api.post("/api/alerts/acknowledge", json={"note": "x" * 100_000}).status_code == 413
+        assert dashboard.api.post("/api/alerts/acknowledge", content=body, headers=headers).status_code == 422
+    assert dashboard.api.post("/api/alerts/acknowledge", json={"note": "x" * 100_000}).status_code == 413
 
 
-def test_with_tokens_every_endpoint_needs_one(yard):
-    paths = yard.guarded.get("/openapi.json").json()["paths"]
+def test_with_tokens_every_endpoint_needs_one(dashboard):
+    paths = dashboard.guarded.get("/openapi.json").json()["paths"]
     asked = [(method, path) for path in paths for method in paths[path] if path != "/api/session"]
     assert len(asked) > 15
     for method, path in [*asked, ("get", "/report"), ("get", "/api/session")]:
@@ -63,25 +67,27 @@ def test_with_tokens_every_endpoint_needs_one(yard):
             bearing("not-the-secret-0123456789"),
             {"Cookie": "wagonwatch_session=9999999999.0"},
         ):
-            assert yard.guarded.request(method, path, headers=headers).status_code == 401, path
-    assert yard.guarded.get("/healthz").status_code == 200
+            assert dashboard.guarded.request(method, path, headers=headers).status_code == 401, path
+    assert dashboard.guarded.get("/healthz").status_code == 200
 
 
-def test_a_viewer_looks_and_an_operator_acts_under_their_name(yard):
-    order = {"wagon_id": yard.take_alert()["wagon_id"]}
-    assert yard.guarded.post("/api/what-if", json=order, headers=bearing(VIEWER)).status_code == 200
-    assert "A report" in yard.guarded.get("/report", headers=bearing(VIEWER)).text
+def test_a_viewer_looks_and_an_operator_acts_under_their_name(dashboard):
+    order = {"wagon_id": dashboard.take_alert()["wagon_id"]}
+    assert dashboard.guarded.post("/api/what-if", json=order, headers=bearing(VIEWER)).status_code == 200
+    assert "A report" in dashboard.guarded.get("/report", headers=bearing(VIEWER)).text
     for secret, fields, status in (
         (VIEWER, {}, 403),
         (OPERATOR, {"by": "another"}, 422),
         (OPERATOR, {}, 200),
     ):
-        answer = yard.guarded.post("/api/alerts/acknowledge", json=order | fields, headers=bearing(secret))
+        answer = dashboard.guarded.post(
+            "/api/alerts/acknowledge", json=order | fields, headers=bearing(secret)
+        )
         assert answer.status_code == status
     # The other server knows at once.
-    (alert,) = yard.api.get("/api/alerts", params={"q": order["wagon_id"], "status": "acknowledged"}).json()[
-        "items"
-    ]
+    (alert,) = dashboard.api.get(
+        "/api/alerts", params={"q": order["wagon_id"], "status": "acknowledged"}
+    ).json()["items"]
     assert alert["history"][-1]["by"] == "day shift"
 
 
@@ -94,6 +100,20 @@ def test_a_session_ends_with_its_week_or_its_token(monkeypatch):
     assert tokens.Tokens.parse(f"day shift:operator:{OPERATOR}").session_holder(session) is None
     monkeypatch.setattr(tokens, "SESSION_SECONDS", -1)
     assert known.session_holder(known.session(VIEWER)) is None
+
+
+def test_a_session_from_a_server_whose_clock_is_ahead_is_good(monkeypatch):
+    known = tokens.Tokens.parse(TOKENS)
+    ahead = time.time() + 60
+    with monkeypatch.context() as other_server:
+        other_server.setattr(time, "time", lambda: ahead)
+        session = known.session(VIEWER)
+    assert known.session_holder(session).name == "wall screen"
+
+
+@pytest.mark.parametrize("cookie", ["", ".", "session..", "session.é.é", "9999999999.0"])
+def test_a_malformed_session_is_nobody(cookie):
+    assert tokens.Tokens.parse(TOKENS).session_holder(cookie) is None
 
 
 def test_a_tokens_file_may_have_comments_and_windows_line_ends():

@@ -22,15 +22,16 @@ def send_event(settings, event):
     assert producer.flush(60) == 0
 
 
-def test_an_event_becomes_an_alert_that_the_planner_studies_and_acknowledges(page, yard):
-    settings, alerted = yard.site.settings, yard.api.get("/api/alerts?limit=1000").json()["items"]
-    quiet = yard.scores.filter(
+def test_an_event_becomes_an_alert_that_the_planner_studies_and_acknowledges(page, dashboard):
+    settings = dashboard.site.settings
+    alerted = dashboard.api.get("/api/alerts?limit=1000").json()["items"]
+    quiet = dashboard.scores.filter(
         pl.col("risk") < 0.2,
         pl.col("wheel_impact_max_7d") < 200,
         ~pl.col("wagon_id").is_in([alert["wagon_id"] for alert in alerted]),
     )
     wagon_id = quiet["wagon_id"][0]
-    page.goto(f"{yard.guarded.base_url}/")
+    page.goto(f"{dashboard.guarded.base_url}/")
     page.get_by_label("Token").fill("a wrong token")
     page.keyboard.press("Enter")
     expect(page.get_by_text("That token is not known here.")).to_be_visible()
@@ -54,16 +55,16 @@ def test_an_event_becomes_an_alert_that_the_planner_studies_and_acknowledges(pag
     expect(page.locator(".chart").first).to_contain_text(f"this wagon {raised['risk']:.1%}")
     expect(page.locator(".chart .main-svg")).not_to_have_count(0)
     page.get_by_label("Overhaul the wagon").check()
-    after = yard.api.post("/api/what-if", json={"wagon_id": wagon_id, "work_orders": ["overhaul"]}).json()[
-        "risk"
-    ]
+    after = dashboard.api.post(
+        "/api/what-if", json={"wagon_id": wagon_id, "work_orders": ["overhaul"]}
+    ).json()["risk"]
     assert after < 0.1
     expect(page.locator(".shift")).to_contain_text(f"{risk} →{after:.1%}")
     page.get_by_role("button", name="Start again").click()
     page.get_by_role("combobox", name="Feature").select_option("wheel_impact_max_7d")
     page.get_by_label("Value (kN)").fill("150")
     given = {"wagon_id": wagon_id, "values": {"wheel_impact_max_7d": 150}}
-    after = yard.api.post("/api/what-if", json=given).json()["risk"]
+    after = dashboard.api.post("/api/what-if", json=given).json()["risk"]
     expect(page.locator(".shift strong")).to_have_text(f"{after:.{int(after < 0.1)}%}")
 
     page.get_by_role("button", name=f"Acknowledge {wagon_id}").click()
@@ -78,9 +79,9 @@ def test_an_event_becomes_an_alert_that_the_planner_studies_and_acknowledges(pag
     assert page.evaluate("window.neverReloaded")
 
 
-def test_an_alert_is_found_and_shelved_by_keyboard_alone(page, yard):
-    wagon_id = yard.take_alert()["wagon_id"]
-    page.goto(f"{yard.api.base_url}/")
+def test_an_alert_is_found_and_shelved_by_keyboard_alone(page, dashboard):
+    wagon_id = dashboard.take_alert()["wagon_id"]
+    page.goto(f"{dashboard.api.base_url}/")
     expect(page.locator(".worklist")).to_be_visible()
     page.keyboard.press("/")
     page.keyboard.type(wagon_id[2:])
@@ -94,9 +95,9 @@ def test_an_alert_is_found_and_shelved_by_keyboard_alone(page, yard):
     expect(page.get_by_role("button", name=f"Shelve {wagon_id}")).to_be_focused()
 
 
-def test_hostile_ids_codes_labels_and_notes_stay_text(page, yard):
-    closed = yard.take_alert()["wagon_id"]
-    yard.api.post(
+def test_hostile_ids_codes_labels_and_notes_stay_text(page, dashboard):
+    closed = dashboard.take_alert()["wagon_id"]
+    dashboard.api.post(
         "/api/alerts/close", json={"wagon_id": closed, "finding": MARKUP, "note": MARKUP}
     ).raise_for_status()
 
@@ -105,7 +106,7 @@ def test_hostile_ids_codes_labels_and_notes_stay_text(page, yard):
         expect(page.locator(".chart:empty")).to_have_count(0)
         assert page.locator("main img, main script").count() == 0
 
-    page.goto(f"{yard.api.base_url}/")
+    page.goto(f"{dashboard.api.base_url}/")
     for selector in ("a.wagon", ".facts", "option"):
         shows_markup(selector)
     for wagon_id in (HOSTILE[2], HOSTILE[4], HOSTILE[0]):
@@ -114,7 +115,7 @@ def test_hostile_ids_codes_labels_and_notes_stay_text(page, yard):
         expect(page.locator("h1")).to_have_text(wagon_id)
     for selector in (".attributes", "td", ".notice"):
         shows_markup(selector)
-    open_wagon(page, yard.api, closed)
+    open_wagon(page, dashboard.api, closed)
     shows_markup("blockquote")
     page.get_by_role("link", name="Fleet").click()
     expect(page.locator(".chart svg text", has_text="<img").first).to_be_attached()
@@ -123,8 +124,8 @@ def test_hostile_ids_codes_labels_and_notes_stay_text(page, yard):
     shows_markup(".chip")
 
 
-def test_filters_and_slots_survive_a_reload_and_reach_the_export(page, yard):
-    page.goto(f"{yard.api.base_url}/")
+def test_filters_and_slots_survive_a_reload_and_reach_the_export(page, dashboard):
+    page.goto(f"{dashboard.api.base_url}/")
     page.get_by_label("Home depot").select_option("depot:Woippy")
     page.get_by_label("Order by").select_option("avoidable_cost")
     page.get_by_label("Workshop slots").fill("2")
@@ -139,8 +140,8 @@ def test_filters_and_slots_survive_a_reload_and_reach_the_export(page, yard):
     ).all_inner_texts()
 
 
-def test_a_viewer_is_offered_no_action_and_can_sign_out(page, yard):
-    page.goto(f"{yard.guarded.base_url}/")
+def test_a_viewer_is_offered_no_action_and_can_sign_out(page, dashboard):
+    page.goto(f"{dashboard.guarded.base_url}/")
     page.get_by_label("Token").fill(VIEWER)
     page.keyboard.press("Enter")
     expect(page.locator(".worklist")).to_be_visible()
@@ -152,11 +153,11 @@ def test_a_viewer_is_offered_no_action_and_can_sign_out(page, yard):
     expect(page.get_by_label("Token")).to_be_visible()
 
 
-def test_each_page_fits_a_tablet_and_shows_the_health(page, yard):
+def test_each_page_fits_a_tablet_and_shows_the_health(page, dashboard):
     page.set_viewport_size({"width": 768, "height": 1024})
     wagon = f"/wagon?{urlencode({'id': HOSTILE[0]})}"
     for path, heading in (("/", "Worklist"), ("/fleet", "Fleet"), ("/model", "Model"), (wagon, HOSTILE[0])):
-        page.goto(f"{yard.api.base_url}/#{path}")
+        page.goto(f"{dashboard.api.base_url}/#{path}")
         expect(page.locator("h1")).to_have_text(heading)
         expect(page.locator(".tiles")).to_be_visible()
         expect(page.locator(".chart:empty")).to_have_count(0)
@@ -170,8 +171,8 @@ def test_before_any_worker_the_page_says_so(page, bare):
     expect(page.get_by_role("alert")).to_contain_text("Cannot reach Kafka")
 
 
-def test_when_the_server_goes_the_data_stays_and_looks_stale(page, yard):
-    page.goto(f"{yard.api.base_url}/")
+def test_when_the_server_goes_the_data_stays_and_looks_stale(page, dashboard):
+    page.goto(f"{dashboard.api.base_url}/")
     expect(page.locator(".worklist")).to_be_visible()
     page.context.set_offline(True)
     expect(page.get_by_role("alert")).to_contain_text("may be out of date: it was last live at")

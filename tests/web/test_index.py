@@ -82,7 +82,8 @@ def check(alerts, fleet, truth, chance):
         and choice.q.lower().replace(" ", "") in data["wagon_id"].lower().replace("-", "")
     ]
     wanted = [data for data in in_any_depot if not depots or (data["attributes"]["depot"] or "") in depots]
-    selection, found = Selection(alerts, fleet, choice), []
+    selection = Selection(alerts, fleet, choice)
+    found = []
     while page := selection.page(7, found[-1] if found else None):
         found += page
     assert [wagon_id for _, wagon_id in found] == [
@@ -94,7 +95,9 @@ def check(alerts, fleet, truth, chance):
 
 def test_the_copy_follows_changes_rebuilds_and_a_redis_that_goes_back(on_redis):
     async def work(view, fleet):
-        chance, truth, client = random.Random(1), {}, view.client
+        chance = random.Random(1)
+        truth = {}
+        client = view.client
         alerts = OpenAlerts(PARTITIONS, ["depot", "kind"])
         keys = [key for store in view.stores for key in (store.keys.summaries, store.keys.summary_changes)]
 
@@ -128,7 +131,8 @@ def test_the_copy_follows_changes_rebuilds_and_a_redis_that_goes_back(on_redis):
 
 def test_pages_of_the_ranking_pass_through_equal_risks(on_redis):
     async def work(view, _):
-        chance, found = random.Random(2), []
+        chance = random.Random(2)
+        found = []
         risks = {wagon_id: chance.choice([0.1, 0.1, 1 / 3, chance.random()]) for wagon_id in WAGONS}
 
         def write(writes, wagon_ids):

@@ -16,11 +16,13 @@ values = [{wagon}]
 """
 
 
-def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_schema(yard, tmp_path):
-    (tmp_path / "schemathesis.toml").write_text(CONFIG.format(wagon=f'"{yard.take_alert()["wagon_id"]}"'))
+def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_schema(dashboard, tmp_path):
+    (tmp_path / "schemathesis.toml").write_text(
+        CONFIG.format(wagon=f'"{dashboard.take_alert()["wagon_id"]}"')
+    )
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     command = [sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()", "run"]
-    command += [f"{yard.api.base_url}/openapi.json", "--checks", checks, "--phases", "coverage,fuzzing"]
+    command += [f"{dashboard.api.base_url}/openapi.json", "--checks", checks, "--phases", "coverage,fuzzing"]
     # The event stream never ends.
     command += ["--exclude-path", "/api/events", "--generation-deterministic", "--request-timeout", "60"]
     command += ["--max-examples", os.environ.get("WAGONWATCH_TEST_EXAMPLES", "10")]

@@ -10,17 +10,18 @@ from wagonwatch.web.api.drift import distance
 
 
 @pytest.fixture(scope="module")
-def exported(yard):
+def exported(dashboard):
     """The live scores, which other tests may have moved."""
-    yard.site.run("export", "--out", path := yard.site.folder / "export.parquet")
-    yard.api.get("/api/fleet?fresh=true")
+    path = dashboard.site.folder / "export.parquet"
+    dashboard.site.run("export", "--out", path)
+    dashboard.api.get("/api/fleet?fresh=true")
     return pl.read_parquet(path)
 
 
 @pytest.mark.parametrize("depot", [None, "Woippy"])
-def test_a_small_fleets_statistics_are_those_of_its_export(yard, exported, depot):
+def test_a_small_fleets_statistics_are_those_of_its_export(dashboard, exported, depot):
     rows = exported.filter(pl.col("depot") == depot) if depot else exported
-    found = yard.api.get("/api/fleet", params={"cohort": f"depot:{depot}"} if depot else {}).json()
+    found = dashboard.api.get("/api/fleet", params={"cohort": f"depot:{depot}"} if depot else {}).json()
     assert (found["sample"]["wagons"], found["sampled"]) == (exported.height, rows.height)
     assert found["mean_risk"] == pytest.approx(rows["risk"].mean())
     spread = found["distribution"]
@@ -32,19 +33,21 @@ def test_a_small_fleets_statistics_are_those_of_its_export(yard, exported, depot
     assert {c["value"]: c["mean_risk"] for c in found["cohorts"]["code_cr"]} == pytest.approx(means)
 
 
-def test_real_precision_is_that_of_the_failures_in_the_files(yard, exported):
-    works = pl.read_csv(yard.data / "maintenance.csv", infer_schema=False).filter(pl.col("kind") == "failure")
+def test_real_precision_is_that_of_the_failures_in_the_files(dashboard, exported):
+    works = pl.read_csv(dashboard.data / "maintenance.csv", infer_schema=False).filter(
+        pl.col("kind") == "failure"
+    )
     failures = {
         (wagon, date.fromisoformat(time[:10])) for wagon, time in works["wagon_id", "time"].iter_rows()
     }
     days = []
     for wagon_id in exported["wagon_id"]:
-        for point in yard.api.get("/api/wagon", params={"id": wagon_id}).json()["trail"]:
+        for point in dashboard.api.get("/api/wagon", params={"id": wagon_id}).json()["trail"]:
             if TRAINED_UNTIL[:10] <= point["day"] <= "2025-12-01":
                 horizon = (date.fromisoformat(point["day"]) + timedelta(n) for n in range(1, 31))
                 days.append((point["risk"], any((wagon_id, day) in failures for day in horizon)))
     risks, failed = map(np.array, zip(*days, strict=True))
-    found = yard.api.get("/api/model/outcomes").json()
+    found = dashboard.api.get("/api/model/outcomes").json()
     assert (found["wagon_days"], found["flagged"]) == (len(days), (risks >= 0.2).sum())
     assert found["precision"] == pytest.approx(failed[risks >= 0.2].mean())
     assert found["recall"] == pytest.approx((risks[failed] >= 0.2).mean())
@@ -55,12 +58,13 @@ def test_real_precision_is_that_of_the_failures_in_the_files(yard, exported):
 
 def test_the_distance_is_kolmogorov_and_smirnovs():
     chance = np.random.default_rng(0)
-    before, after = chance.poisson(3, 200).astype(float), chance.poisson(4, 700).astype(float)
+    before = chance.poisson(3, 200).astype(float)
+    after = chance.poisson(4, 700).astype(float)
     assert distance(before, after) == pytest.approx(ks_2samp(before, after).statistic)
     assert distance(before, np.append(before, np.full(200, np.nan))) == pytest.approx(0.5)
     assert distance(np.array([1.0, 2, 3, 4]), np.array([3.0, 4, 5, 5]), is_category=True) == 0.5
 
 
-def test_features_that_have_not_changed_have_not_drifted(yard):
-    drift = yard.api.get("/api/model/drift").json()["features"]
+def test_features_that_have_not_changed_have_not_drifted(dashboard):
+    drift = dashboard.api.get("/api/model/drift").json()["features"]
     assert not {row["feature"] for row in drift if row["drifted"]} & {"depot", "wagon_type", "axle_load"}

@@ -19,8 +19,12 @@ from wagonwatch.core.model.ebm.model import Ebm
 from wagonwatch.core.model.risk_model import RiskModel, Scorer
 from wagonwatch.core.model.trees.treeshap import TreeShap
 
-MANIFEST, CARD, FLEET, TREES = "manifest.json", "card.json", "fleet.toml", "lightgbm.txt"
-BACKGROUND, TABLES = "background.json", "ebm.json"
+MANIFEST = "manifest.json"
+CARD = "card.json"
+FLEET = "fleet.toml"
+TREES = "lightgbm.txt"
+BACKGROUND = "background.json"
+TABLES = "ebm.json"
 # Starts the names of the trial's files: the same recipe, fitted without the held-out period.
 TRIAL = "trial."
 
@@ -54,7 +58,8 @@ def read_files(folder: Path) -> ModelFiles:
 
 def open_model(files: Mapping[str, bytes], source: str) -> RiskModel:
     try:
-        manifest, expected = json.loads(files[MANIFEST]), json.loads(seal(files)[MANIFEST])
+        manifest = json.loads(files[MANIFEST])
+        expected = json.loads(seal(files)[MANIFEST])
         if manifest["format"] > MODEL_FORMAT:
             raise UserError(
                 f"The model in {source} has format {manifest['format']}. Upgrade Wagonwatch to use it."
@@ -116,7 +121,8 @@ def check_destination(folder: Path) -> None:
         ours = {MANIFEST, *manifest["files"]} if "model_id" in manifest else set()
     except (ValueError, KeyError, TypeError, OSError):
         ours = set()
-    if others := sorted({path.name for path in folder.iterdir()} - ours):
+    others = sorted({path.name for path in folder.iterdir()} - ours)
+    if others:
         raise UserError(
             f"{folder} holds {others[0]}, which is not part of a model and would be lost. "
             "Choose a new or empty folder."
@@ -127,7 +133,8 @@ def write_model(files: Mapping[str, bytes], folder: Path) -> None:
     """The folder appears whole or not at all, and never holds files of two models."""
     check_destination(folder)
     folder = folder.resolve()
-    draft, old = (folder.with_name(f".{uuid.uuid4().hex}.{stage}") for stage in ("part", "old"))
+    draft = folder.with_name(f".{uuid.uuid4().hex}.part")
+    old = folder.with_name(f".{uuid.uuid4().hex}.old")
     draft.mkdir(parents=True)
     try:
         for name, content in files.items():

@@ -49,8 +49,7 @@ def backtest(
     from wagonwatch.adapters.model_folder import load_model
     from wagonwatch.adapters.terminal.progress import notice
     from wagonwatch.core.times import parse_time
-    from wagonwatch.offline.backtest import render as show
-    from wagonwatch.offline.backtest import run
+    from wagonwatch.offline.backtest import render, run
 
     if (miss_cost is None) != (visit_cost is None):
         raise UserError("Give both --miss-cost and --visit-cost, or neither.")
@@ -60,15 +59,16 @@ def backtest(
         raise UserError(f"{plot}: the plots are a web page, so the name must end in .html.")
     loaded = load_model(model)
     zone = loaded.fleet.conventions.zone
-    period = parse_time(start, zone), parse_time(end, zone) if end else None
+    since = parse_time(start, zone)
+    until = parse_time(end, zone) if end else None
     costs = run.Costs(miss_cost, visit_cost) if miss_cost and visit_cost else None
-    result = run.backtest(loaded, open_history(data, loaded.fleet), *period, thresholds, costs)
+    result = run.backtest(loaded, open_history(data, loaded.fleet), since, until, thresholds, costs)
     figures = json.dumps(result.as_json(), indent=2)
-    click.echo(figures if as_json else show.describe(result))
+    click.echo(figures if as_json else render.describe(result))
     if out:
         with replacing(out) as file:
             file.write(f"{figures}\n".encode())
     if not no_plot:
         with replacing(plot) as file:
-            file.write(show.page(result).encode())
+            file.write(render.page(result).encode())
         notice(f"Drew the plots in {plot}.")

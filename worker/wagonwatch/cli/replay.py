@@ -19,4 +19,5 @@ def replay(data: Path, model: Path, out: Path, start: str | None, end: str | Non
     """Write the alert messages that the worker would have published. It needs no server."""
     from wagonwatch.offline.replay import write_replay
 
-    click.echo(f"Wrote {write_replay(data, model, out, start, end, language):,} alert messages to {out}.")
+    count = write_replay(data, model, out, start, end, language)
+    click.echo(f"Wrote {count:,} alert messages to {out}.")

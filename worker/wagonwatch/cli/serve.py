@@ -63,10 +63,12 @@ def serve(
     from wagonwatch.web.connections import Connections
     from wagonwatch.web.server import run_server
 
-    text = (
-        tokens_file.read_text("utf-8-sig", "replace") if tokens_file else os.getenv("WAGONWATCH_TOKENS", "")
-    )
-    if not (tokens := Tokens.parse(text)) and tokens_file:
+    if tokens_file:
+        text = tokens_file.read_text("utf-8-sig", "replace")
+    else:
+        text = os.getenv("WAGONWATCH_TOKENS", "")
+    tokens = Tokens.parse(text)
+    if not tokens and tokens_file:
         raise UserError(f"{tokens_file} holds no token. Add a line such as NAME:operator:SECRET.")
     log_as_json()
     with suppress(KeyboardInterrupt):

@@ -67,8 +67,8 @@ def missing_tools() -> str | None:
     if not shutil.which("java"):
         return "java is not on the PATH"
     banner = subprocess.run(["java", "-version"], capture_output=True, text=True, check=False).stderr
-    version = re.search(r'version "(\d+)', banner)
-    if not version or int(version[1]) < JAVA:
+    version = re.search(r'version "(?P<major>\d+)', banner)
+    if not version or int(version["major"]) < JAVA:
         return f"the java on the PATH is not Java {JAVA} or later"
     return None if shutil.which("mvn") else "mvn is not on the PATH"
 
@@ -100,7 +100,8 @@ class ApacheKafka(Server):
         format_args: Sequence[str] = (),
         java_options: Sequence[str] = (),
     ) -> None:
-        if cause := missing_tools():
+        cause = missing_tools()
+        if cause:
             raise UserError(
                 f"Apache Kafka needs Java {JAVA} or later and Maven, but {cause}. "
                 "Install them, or use --broker embedded."
@@ -131,6 +132,7 @@ class ApacheKafka(Server):
         java = ["java", *_JAVA_OPTIONS, *self._java_options, "-cp", f"{jars}{os.sep}*"]
         config = self.folder / "server.properties"
         lines = "".join(f"{key}={value}\n" for key, value in self.properties.items())
+        # Java reads properties as Latin-1, with any other character as a \u escape.
         config.write_bytes(lines.encode("ascii", "backslashreplace").replace(b"\\x", b"\\u00"))
         if not Path(str(self.properties["log.dirs"]), "meta.properties").exists():
             cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")

@@ -17,15 +17,17 @@ from wagonwatch.local.services import environment, local_services
 
 T = TypeVar("T")
 
-_HISTORY_DAYS, _LIVE_DAYS = 450, 180
+_HISTORY_DAYS = 450
+_LIVE_DAYS = 180
 _DAYS_PER_MINUTE = 4
-# Alerts on the present come all at once after the backfill; the dashboard has the rest.
+# The backfill raises many alerts at once. This many are printed, and the dashboard has the rest.
 _SHOWN_AT_FIRST = 3
 
 
 class _Commands:
     def __init__(self, folder: Path, cleanup: ExitStack) -> None:
-        self._folder, self._cleanup = folder, cleanup
+        self._folder = folder
+        self._cleanup = cleanup
         self.env: dict[str, str] = {}
 
     def python(self, name: str, *arguments: object) -> Child:
@@ -47,7 +49,9 @@ def run_demo(broker: str, wagons: int, port: int, alerts: int | None, show: Call
         ExitStack() as cleanup,
     ):
         folder = Path(name)
-        data, model, commands = folder / "data", folder / "model", _Commands(folder, cleanup)
+        data = folder / "data"
+        model = folder / "model"
+        commands = _Commands(folder, cleanup)
         # The first run compiles two sets of kernels. Training needs the other set first.
         compiling = commands.python("compile", "-m", "wagonwatch.local.compile_trees")
         with progress(f"Simulating {wagons:,} wagons, and starting Redis and the {broker} broker"):
@@ -75,13 +79,12 @@ def run_demo(broker: str, wagons: int, port: int, alerts: int | None, show: Call
         for message in standing[:_SHOWN_AT_FIRST]:
             show(describe_alert(message))
         show(f"\nDashboard: {_address(dashboard)}")
-        show(
-            "For commands in another terminal: export "
-            + " ".join(f"{k}={v}" for k, v in commands.env.items())
-        )
+        variables = " ".join(f"{key}={value}" for key, value in commands.env.items())
+        show(f"For commands in another terminal: export {variables}")
         show(f"Events now arrive at {_DAYS_PER_MINUTE} days a minute. Ctrl-C stops everything.\n")
         feed = commands.start("feed", data, "--from", live_from, "--days-per-minute", _DAYS_PER_MINUTE)
-        shown, playing = 0, True
+        shown = 0
+        playing = True
         for batch in batches:
             for _, message in batch:
                 show(describe_alert(message))

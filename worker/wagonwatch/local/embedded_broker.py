@@ -17,8 +17,9 @@ class EmbeddedBroker(Server):
         return [sys.executable, "-P", "-m", __name__]
 
     def _ready(self, output: str) -> bool:
-        if found := re.search(r"^Listening on (\S+)\n", output, re.MULTILINE):
-            self.address = found[1]
+        found = re.search(r"^Listening on (?P<address>\S+)\n", output, re.MULTILINE)
+        if found:
+            self.address = found["address"]
         return bool(found)
 
 

@@ -18,7 +18,7 @@ from wagonwatch.core.errors import UserError
 LOOPBACK = "127.0.0.1"
 
 # The kernel closes this shell's input when our process ends, however it ends. It then kills its own group.
-_WATCHMAN = ("/bin/sh", "-c", "trap '' HUP INT TERM; read -r _; kill -KILL 0")
+_WATCHDOG = ("/bin/sh", "-c", "trap '' HUP INT TERM; read -r _; kill -KILL 0")
 
 
 class Child:
@@ -33,8 +33,8 @@ class Child:
     ) -> None:
         self.name = name
         self.log = log
-        self._watchman = subprocess.Popen(
-            _WATCHMAN,
+        self._watchdog = subprocess.Popen(
+            _WATCHDOG,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -48,7 +48,7 @@ class Child:
                     stdout=output,
                     stderr=subprocess.STDOUT,
                     env={**os.environ, **(env or {})},
-                    process_group=self._watchman.pid,
+                    process_group=self._watchdog.pid,
                 )
         except BaseException:
             self._end_group()
@@ -103,8 +103,8 @@ class Child:
         self.stop()
 
     def _end_group(self) -> None:
-        if self._watchman.returncode is None:
-            self._watchman.communicate(b"\n")
+        if self._watchdog.returncode is None:
+            self._watchdog.communicate(b"\n")
 
     def _failure(self, what: str) -> UserError:
         lines = self.log.read_text(encoding="utf-8", errors="replace").splitlines()[-15:]
@@ -190,10 +190,10 @@ def free_port() -> int:
     """A free loopback port, never the same twice: an earlier one may be waiting for its server."""
     while True:
         with socket.create_server((LOOPBACK, 0)) as probe:
-            port: int = probe.getsockname()[1]
+            _, port = probe.getsockname()
         if port not in _given_ports:
             _given_ports.add(port)
-            return port
+            return int(port)
 
 
 @contextmanager

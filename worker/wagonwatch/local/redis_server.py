@@ -12,7 +12,8 @@ from wagonwatch.local.processes import LOOPBACK, Server, free_port
 
 
 def redis_program() -> Path:
-    if found := shutil.which("redis-server"):
+    found = shutil.which("redis-server")
+    if found:
         return Path(found)
     return cached("redis", _install) / "bin" / "redis-server"
 

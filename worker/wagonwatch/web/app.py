@@ -23,29 +23,31 @@ from wagonwatch.web.api import (
     worklist,
 )
 from wagonwatch.web.auth import access
-from wagonwatch.web.auth.origin_guard import Guard
+from wagonwatch.web.auth.origin_guard import OriginGuard
 from wagonwatch.web.auth.tokens import Tokens
 from wagonwatch.web.connections import Connections
-from wagonwatch.web.errors import explain_errors, problems
+from wagonwatch.web.errors import add_error_handlers, problems
 from wagonwatch.web.services.sample import Sampler
 from wagonwatch_schemas.fields import MAX_MESSAGE_BYTES
 
 
 def create_app(
-    link: Connections, tokens: Tokens, hosts: Collection[str] | None, report: Path | None
+    connections: Connections, tokens: Tokens, hosts: Collection[str] | None, report: Path | None
 ) -> FastAPI:
     app = FastAPI(
         title="Wagonwatch",
         summary="Explained failure-risk alerts for freight-wagon fleets.",
         version=version("wagonwatch"),
-        lifespan=lambda _: link.running(),
+        lifespan=lambda _: connections.running(),
         # These two pages load their scripts from a CDN.
         docs_url=None,
         redoc_url=None,
         max_body_size=MAX_MESSAGE_BYTES,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.link, app.state.tokens, app.state.report = link, tokens, report
+    app.state.connections = connections
+    app.state.tokens = tokens
+    app.state.report = report
     app.state.sampler = Sampler()
     api = APIRouter(dependencies=[access.signed_in], responses=problems(401, 403, 422, 503))
     for module in (
@@ -66,7 +68,7 @@ def create_app(
     app.include_router(access.router, prefix="/api")
     app.include_router(pages.router)
     app.mount("/static", StaticFiles(directory=pages.STATIC))
-    explain_errors(app)
+    add_error_handlers(app)
     app.add_middleware(GZipMiddleware, minimum_size=2000, compresslevel=1)
-    app.add_middleware(Guard, hosts=hosts)
+    app.add_middleware(OriginGuard, hosts=hosts)
     return app

@@ -35,7 +35,7 @@ PATIENCE = 5
 NO_STATE = "No worker has run yet. Start one with `wagonwatch run --model MODEL`."
 REDIS_ERRORS = (RedisError, RedisClusterException)
 
-_LOOK_EVERY = 1
+_POLL_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class KafkaLag:
 class LiveFleet:
     """The fleet as one request sees it."""
 
-    link: "Connections"
+    connections: "Connections"
     fleet: FleetView
     runtime: ModelRuntime
     # A sample of the training rows, if the model has one.
@@ -60,34 +60,44 @@ class LiveFleet:
 
     async def open_alerts(self) -> OpenAlerts:
         shape = self.fleet.deployment.partitions, self.attributes
-        if self.link.alerts.shape != shape:
-            self.link.alerts = OpenAlerts(*shape)
-        await (alerts := self.link.alerts).refresh(self.fleet)
+        if self.connections.alerts.shape != shape:
+            self.connections.alerts = OpenAlerts(*shape)
+        # Another request may replace the shared copy during the refresh.
+        alerts = self.connections.alerts
+        await alerts.refresh(self.fleet)
         return alerts
 
 
 class Connections:
-    """All that it holds is a copy of something in Redis or Kafka."""
+    """The Redis and Kafka clients, reconnected in the background, and caches of what they hold."""
 
     def __init__(self, settings: Settings, language: Language | None = None) -> None:
-        self.settings, self.language, self.keys = settings, language, Keys(settings.prefix)
+        self.settings = settings
+        self.language = language
+        self.keys = Keys(settings.prefix)
         self.troubles: dict[str, str | None] = {name: f"Connecting to {name}." for name in ("Redis", "Kafka")}
         self.backlog: KafkaLag | None = None
         self.alerts = OpenAlerts(0, [])
         self.closing = False
-        # Taking turns keeps Redis connections few. Health and events have a queue of their own.
-        self.turns, self.quick_turns = asyncio.Semaphore(12), asyncio.Semaphore(4)
+        # These limit concurrent requests, and so Redis connections. Health and events have the second
+        # to themselves, so that slow requests do not hold them up.
+        self.request_slots = asyncio.Semaphore(12)
+        self.quick_slots = asyncio.Semaphore(4)
         self._registry: Registry | None = None
         self._broker: Broker | None = None
         self._live: LiveFleet | None = None
         self._loading = asyncio.Lock()
         self._tried = {name: asyncio.Event() for name in self.troubles}
-        # One thread, since a desk's parts reuse their buffers.
+        # One thread, since a `ModelRuntime` reuses its buffers.
         self._scorer = ThreadPoolExecutor(1, "scoring")
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        jobs = (self._keep("Redis", self._hold_redis), self._keep("Kafka", self._hold_kafka), self._preload())
+        jobs = (
+            self._reconnect("Redis", self._hold_redis),
+            self._reconnect("Kafka", self._hold_kafka),
+            self._preload(),
+        )
         tasks = [asyncio.create_task(job) for job in jobs]
         try:
             # So that the first request finds both connections made, or the reason why not.
@@ -124,10 +134,12 @@ class Connections:
             raise UnavailableError(str(error)) from None
 
     async def live(self) -> LiveFleet:
-        if not (deployment := await self.deployment()):
+        deployment = await self.deployment()
+        if not deployment:
             raise UnavailableError(NO_STATE)
         async with self._loading:
-            old, registry = self._live, self.registry
+            old = self._live
+            registry = self.registry
             if old and old.fleet.deployment is deployment and old.fleet.client is registry.client:
                 return old
             if old and _basis(old.fleet.deployment) == _basis(deployment):
@@ -151,7 +163,8 @@ class Connections:
         self._scorer.submit(warm_up, runtime)
         return runtime, open_background(files, model) if BACKGROUND in files else None
 
-    async def _keep(self, name: str, hold: Callable[[], Awaitable[None]]) -> None:
+    async def _reconnect(self, name: str, hold: Callable[[], Awaitable[None]]) -> None:
+        """Run `hold` again whenever it fails, and record the cause in `troubles`."""
         while True:
             try:
                 await hold()
@@ -162,16 +175,17 @@ class Connections:
                     log.warning(trouble, exc_info=not (slow or isinstance(error, UserError)))
                 self.troubles[name] = trouble
             self._tried[name].set()
-            await asyncio.sleep(_LOOK_EVERY)
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def _hold_redis(self) -> None:
         async with asyncio.timeout(2 * PATIENCE) as limit, connect(self.settings) as client:
             try:
-                self._registry, self.troubles["Redis"] = Registry(client, self.keys), None
+                self._registry = Registry(client, self.keys)
+                self.troubles["Redis"] = None
                 self._tried["Redis"].set()
                 while True:
-                    limit.reschedule(asyncio.get_running_loop().time() + _LOOK_EVERY + PATIENCE)
-                    await asyncio.sleep(_LOOK_EVERY)
+                    limit.reschedule(asyncio.get_running_loop().time() + _POLL_SECONDS + PATIENCE)
+                    await asyncio.sleep(_POLL_SECONDS)
                     await client.exists(self.keys.deployment)
             finally:
                 self._registry = None
@@ -181,9 +195,10 @@ class Connections:
             try:
                 while True:
                     self.backlog = await self._measure(broker)
-                    self._broker, self.troubles["Kafka"] = broker, None
+                    self._broker = broker
+                    self.troubles["Kafka"] = None
                     self._tried["Kafka"].set()
-                    await asyncio.sleep(_LOOK_EVERY)
+                    await asyncio.sleep(_POLL_SECONDS)
             finally:
                 self._broker = self.backlog = None
 
@@ -196,32 +211,35 @@ class Connections:
         inputs = input_places(broker)
         places = inputs + [(broker.names.dead_letters, number) for number in range(broker.partitions)]
         async with asyncio.timeout(PATIENCE):
-            starts, ends, cut = await broker.starts(places), await broker.ends(places), len(inputs)
+            starts = await broker.starts(places)
+            ends = await broker.ends(places)
+            cut = len(inputs)
         lag = lag_by_topic(broker, overview, starts[:cut], ends[:cut]) if overview else None
         return KafkaLag(lag, sum(ends[cut:]) - sum(starts[cut:]))
 
     async def _preload(self) -> None:
-        """So that nobody's request waits for a new model."""
+        """Load each new model in the background, so that no request waits for it."""
         while True:
             await self._tried["Redis"].wait()
             with suppress(UnavailableError, *REDIS_ERRORS):
                 await (await self.live()).open_alerts()
-            await asyncio.sleep(2 * _LOOK_EVERY)
+            await asyncio.sleep(2 * _POLL_SECONDS)
 
 
 def _basis(deployment: Deployment) -> tuple[object, ...]:
+    """What a `ModelRuntime` is built from."""
     return deployment.model_id, deployment.layout, deployment.memos
 
 
-async def _link(request: Request) -> Connections:
-    return request.app.state.link  # type: ignore[no-any-return]
+async def _connections(request: Request) -> Connections:
+    return request.app.state.connections  # type: ignore[no-any-return]
 
 
 async def _live(request: Request) -> AsyncIterator[LiveFleet]:
-    link = await _link(request)
-    async with link.turns:
-        yield await link.live()
+    connections = await _connections(request)
+    async with connections.request_slots:
+        yield await connections.live()
 
 
-ConnectionsDep = Annotated[Connections, Depends(_link)]
+ConnectionsDep = Annotated[Connections, Depends(_connections)]
 LiveFleetDep = Annotated[LiveFleet, Depends(_live, scope="function")]

@@ -36,14 +36,14 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": Problem, "description": _MEANINGS[status]} for status in statuses}
 
 
-def refusal(status: int, detail: str) -> JSONResponse:
-    # A cause may quote the request, and JSON lets that hold half a character.
+def error_response(status: int, detail: str) -> JSONResponse:
+    # The detail may quote the request, whose JSON may hold a lone surrogate that UTF-8 cannot encode.
     return JSONResponse({"detail": detail.encode(errors="replace").decode()}, status)
 
 
-def explain_errors(app: FastAPI) -> None:
+def add_error_handlers(app: FastAPI) -> None:
     def answer(kind: type[Exception], status: int, text: str = "{}") -> None:
-        app.add_exception_handler(kind, lambda _, error: refusal(status, text.format(error)))
+        app.add_exception_handler(kind, lambda _, error: error_response(status, text.format(error)))
 
     answer(UserError, 422)
     answer(NoOpenAlertError, 409)
@@ -54,4 +54,6 @@ def explain_errors(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
         first = error.errors()[0]
-        return refusal(422, f"{'.'.join(map(str, first['loc'][1:] or first['loc']))}: {first['msg']}.")
+        # The location starts with the part of the request, such as "body", which is named only if alone.
+        field = ".".join(map(str, first["loc"][1:] or first["loc"]))
+        return error_response(422, f"{field}: {first['msg']}.")

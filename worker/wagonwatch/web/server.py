@@ -16,26 +16,30 @@ from wagonwatch.web.pages import report_model
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, link: Connections, announce: Callable[[], None]) -> None:
+    def __init__(
+        self, config: uvicorn.Config, connections: Connections, announce: Callable[[], None]
+    ) -> None:
         super().__init__(config)
-        self.link, self.announce = link, announce
+        self.connections = connections
+        self.announce = announce
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         if self.started:
-            # Parsed alerts are many small objects, and each collection would walk every module too.
+            # Parsed alerts are many small objects, which would set off frequent garbage collections.
+            # Freezing keeps the imported modules out of each one.
             gc.freeze()
             gc.set_threshold(50_000)
             self.announce()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Event streams never end by themselves.
-        self.link.closing = True
+        self.connections.closing = True
         await super().shutdown(sockets)
 
 
 async def run_server(
-    link: Connections,
+    connections: Connections,
     address: tuple[str, int],
     tokens: Tokens,
     allowed_hosts: Sequence[str],
@@ -52,15 +56,17 @@ async def run_server(
     hosts = {name.lower() for name in allowed_hosts} if private or allowed_hosts else None
     if report:
         report_model(report)
-    app = create_app(link, tokens, hosts, report)
+    app = create_app(connections, tokens, hosts, report)
     try:
         listener = socket.create_server(address, family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise UserError(
             f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --host or --port."
         ) from None
-    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    _, bound_port, *_ = listener.getsockname()
+    url_host = f"[{host}]" if ":" in host else host
+    url = f"http://{url_host}:{bound_port}"
     config = uvicorn.Config(
         app, log_config=None, access_log=False, server_header=False, ws="none", timeout_graceful_shutdown=5
     )
-    await _Server(config, link, lambda: announce(url)).serve([listener])
+    await _Server(config, connections, lambda: announce(url)).serve([listener])

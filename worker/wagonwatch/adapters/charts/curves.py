@@ -98,10 +98,12 @@ def ice(
         chart["data"].append(
             _trace(main, 0) | ({"mode": "markers", "marker": {"size": 10, "color": t.BLUE}} if named else {})
         )
-    if current and (not named or current[0] in grid):
-        at = list(grid).index(current[0]) if named else current[0]
-        dot = _trace(Series("now", [at], [current[1]], "dots"), 0)
-        chart["data"].append(dot | {"marker": {"symbol": "diamond", "size": 13, "color": t.RED}})
+    if current:
+        own_value, own_risk = current
+        if not named or own_value in grid:
+            at = list(grid).index(own_value) if named else own_value
+            dot = _trace(Series("now", [at], [own_risk], "dots"), 0)
+            chart["data"].append(dot | {"marker": {"symbol": "diamond", "size": 13, "color": t.RED}})
     chart["layout"]["showlegend"] = len(chart["data"]) > 1
     if named:
         chart["layout"]["xaxis"] = t.columns_axis(grid, x_title)
@@ -134,7 +136,8 @@ def beside(chart: Figure, x: ArrayLike, y: ArrayLike, marker: Json) -> None:
 
 
 def _trace(series: Series, n: int) -> Json:
-    colour, style = t.COLOURS[n % len(t.COLOURS)], series.style
+    colour = t.COLOURS[n % len(t.COLOURS)]
+    style = series.style
     times = len(series.x) and isinstance(series.x[0], str)
     line = {"color": colour, "width": 2.4, "dash": t.DASHES[n % len(t.DASHES)]}
     trace: Json = {
@@ -153,7 +156,8 @@ def _trace(series: Series, n: int) -> Json:
         trace |= t.hover(series.texts)
     if series.low is not None and series.high is not None:
         y = np.asarray(series.y, float)
-        up, down = np.asarray(series.high, float) - y, y - np.asarray(series.low, float)
+        up = np.asarray(series.high, float) - y
+        down = y - np.asarray(series.low, float)
         trace["error_y"] = {"array": t.numbers(up), "arrayminus": t.numbers(down), "color": colour}
         trace["error_y"] |= {"thickness": 1, "width": 0}
     return trace

@@ -1,7 +1,7 @@
 """How a model responds to one feature or two, and the tree that sums it up."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,9 +28,10 @@ def effect(
     """Curves along a grid of numbers or categories. `missing` is the first curve's level with no value."""
     named = any(isinstance(value, str) for value in grid)
     x = np.arange(len(grid)) if named else grid
-    series = [
-        Series(name, x, y, "dots" if named else "steps" if steps else "line") for name, y in curves.items()
-    ]
+    style: Literal["line", "steps", "dots"] = "steps" if steps else "line"
+    if named:
+        style = "dots"
+    series = [Series(name, x, y, style) for name, y in curves.items()]
     chart = lines(series, x_title=x_title, y_title=y_title, height=height)
     chart["layout"]["yaxis"] |= {"zeroline": True, "zerolinecolor": t.GREY}
     if named:

@@ -9,11 +9,19 @@ from wagonwatch.adapters.charts import theme as t
 from wagonwatch.adapters.charts.theme import Figure, Json, Mark
 from wagonwatch.core.events.batch import Floats
 
-_THIRDS = (
-    ("low value", t.BLUE, "triangle-down"),
-    ("middle", t.GREY, "circle"),
-    ("high value", t.RED, "triangle-up"),
-)
+# How a beeswarm draws each kind of value: its name, colour and symbol.
+_LOW = 0
+_MIDDLE = 1
+_HIGH = 2
+_CATEGORY = 3
+_MISSING = 4
+_DOT_STYLES = {
+    _LOW: ("low value", t.BLUE, "triangle-down"),
+    _MIDDLE: ("middle", t.GREY, "circle"),
+    _HIGH: ("high value", t.RED, "triangle-up"),
+    _CATEGORY: ("a category", t.GREEN, "square"),
+    _MISSING: ("missing", t.MUTED, "x-thin-open"),
+}
 
 
 def bars(
@@ -35,7 +43,8 @@ def bars(
     if errors is not None:
         trace["error_x"] = {"array": t.numbers(spread), "color": t.INK, "thickness": 1, "width": 3}
     ends = np.maximum(sizes + spread, 0)
-    low, high = np.nanmin(sizes - spread, initial=0), np.nanmax(ends, initial=0) or 1
+    low = np.nanmin(sizes - spread, initial=0)
+    high = np.nanmax(ends, initial=0) or 1
     figures: Json = {"type": "scatter", "mode": "text", "x": t.numbers(ends), "y": rows, "hoverinfo": "skip"}
     figures |= {
         "text": [f"\xa0{text}" for text in texts],
@@ -78,13 +87,15 @@ def beeswarm(
     """Both arrays have a row for each wagon and a column for each label. NaN is a missing value."""
     order = np.argsort(-np.abs(contributions).sum(axis=0), kind="stable")[:top]
     rows = np.random.default_rng(0).permutation(len(values))[:dots]
-    x, given = contributions[rows][:, order], values[rows][:, order]
-    y, kinds = np.zeros(x.shape), np.zeros(x.shape, int)
+    x = contributions[rows][:, order]
+    given = values[rows][:, order]
+    y = np.zeros(x.shape)
+    kinds = np.zeros(x.shape, int)
     width = float(x.max(initial=0) - x.min(initial=0)) or 1
     for row, j in enumerate(order):
         y[:, row] = row + _swarm(x[:, row] / width)
-        kinds[:, row] = np.where(np.isnan(given[:, row]), 4, 3 if j in categorical else _third(given[:, row]))
-    styles = (*_THIRDS, ("a category", t.GREEN, "square"), ("missing", t.MUTED, "x-thin-open"))
+        if_given = _CATEGORY if j in categorical else _third(given[:, row])
+        kinds[:, row] = np.where(np.isnan(given[:, row]), _MISSING, if_given)
     traces: list[Json] = [
         {
             "type": "scatter",
@@ -95,12 +106,12 @@ def beeswarm(
             "marker": {
                 "color": colour,
                 "symbol": symbol,
-                "size": 6 if kind in (0, 2) else 4.5,
+                "size": 6 if kind in (_LOW, _HIGH) else 4.5,
                 "opacity": 0.7,
             },
             "hoverinfo": "skip",
         }
-        for kind, (name, colour, symbol) in enumerate(styles)
+        for kind, (name, colour, symbol) in _DOT_STYLES.items()
         if (kinds == kind).any()
     ]
     chart = t.figure(
@@ -145,20 +156,23 @@ def histogram(
         xaxis=t.axis(x_title, showgrid=False, showline=True, **(t.PERCENT if percent else {})),
         yaxis=t.axis(y_title, **({"type": "log", "dtick": 1} if log_y else {})),
     )
-    chart["layout"]["margin"]["t"] = 38 if len(marks) > 1 else 24 if marks else 8
+    # Room for the marks' labels, which alternate between two lines.
+    chart["layout"]["margin"]["t"] = {0: 8, 1: 24}.get(len(marks), 38)
     for n, mark in enumerate(marks):
         t.rule(chart, "x", mark, t.INK, yshift=14 * (n % 2))
     return chart
 
 
 def _third(values: Floats) -> Floats:
-    """By rank among the distinct values and by row, so that a rare 1 among zeros is still high."""
+    """Whether each value is low, middle or high. Extremes always count, so a rare 1 among zeros is high."""
     there = np.sort(values[~np.isnan(values)])
     if not len(there) or there[0] == there[-1]:
-        return np.ones(len(values))
-    low, high = there[len(there) // 3], there[2 * len(there) // 3]
+        return np.full(len(values), _MIDDLE)
+    low = there[len(there) // 3]
+    high = there[2 * len(there) // 3]
     is_low = (values < low) | (values == there[0])
-    return np.where(is_low, 0, np.where((values > high) | (values == there[-1]), 2, 1))
+    is_high = (values > high) | (values == there[-1])
+    return np.select([is_low, is_high], [_LOW, _HIGH], _MIDDLE)
 
 
 def _swarm(x: Floats) -> Floats:

@@ -13,8 +13,16 @@ Json = dict[str, Any]
 Figure = Json
 
 # Okabe and Ito's palette. A dash, a symbol or a sign always says the same as the colour.
-BLUE, RED, GREEN, AMBER, PINK, SKY = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9"
-INK, MUTED, GREY, GRID = "#1c2733", "#566575", "#9aa7b4", "#e8ecf0"
+BLUE = "#0072b2"
+RED = "#d55e00"
+GREEN = "#009e73"
+AMBER = "#e69f00"
+PINK = "#cc79a7"
+SKY = "#56b4e9"
+INK = "#1c2733"
+MUTED = "#566575"
+GREY = "#9aa7b4"
+GRID = "#e8ecf0"
 COLOURS = (BLUE, RED, GREEN, PINK, AMBER, SKY)
 DASHES = ("solid", "dash", "dashdot", "dot", "longdash", "longdashdot")
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "triangle-down")

@@ -75,12 +75,15 @@ def force(
     """What raises the risk pushes from the left, what lowers it from the right, and they meet at the risk."""
     steps = _steps(reasons, top)
     risk = base_risk + sum(step.size for step in steps)
-    ends, starts = {True: risk, False: risk}, []
+    # Keyed by whether a step raises the risk. Each side's bars are laid outwards from the risk.
+    ends = {True: risk, False: risk}
+    starts = []
     for step in steps:
         ends[step.size > 0] -= step.size
         starts.append(ends[step.size > 0])
     marks = [*ends.values(), base_risk, base_risk if fleet_risk is None else fleet_risk]
-    low, high = min(marks), max(marks)
+    low = min(marks)
+    high = max(marks)
     span = max(high - low, 1e-6)
     bars: Json = _bars(steps, starts, [0] * len(steps)) | {
         "text": [
@@ -119,7 +122,9 @@ def force(
         yaxis={"visible": False, "range": [-2.6, 2.1], "fixedrange": True},
     )
     pins = [("this wagon", risk, 0.6, t.INK), ("base", base_risk, 1.1, t.MUTED)]
-    for name, at, y, colour in pins + ([] if fleet_risk is None else [("fleet", fleet_risk, 1.55, t.MUTED)]):
+    if fleet_risk is not None:
+        pins.append(("fleet", fleet_risk, 1.55, t.MUTED))
+    for name, at, y, colour in pins:
         _pin(chart, at, y, colour, "solid" if colour == t.INK else "dot")
         size = 14 if colour == t.INK else 11
         t.annotate(
@@ -131,9 +136,15 @@ def force(
     # Each label has a line of its own, so that none overlap at any width. Where there is room they all run
     # one way, in steps, and cross no pin.
     places = [(at - low) / span for at, _ in named[:4]]
-    turn = 0 if min(places, default=1) > 0.3 else 1 if max(places) < 0.7 else 0.5
+    # Labels left of `turn`, as a share of the width, run to the right, and the others to the left.
+    turn = 0.5
+    if min(places, default=1) > 0.3:
+        turn = 0
+    elif max(places) < 0.7:
+        turn = 1
     for row, (at, step) in enumerate(sorted(named[:4], key=lambda pair: pair[0], reverse=turn == 1)):
-        y, colour = -0.8 - 0.5 * row, t.RED if step.size > 0 else t.BLUE
+        y = -0.8 - 0.5 * row
+        colour = t.RED if step.size > 0 else t.BLUE
         _pin(chart, at, y, colour, "solid")
         side = "left" if at < low + span * turn else "right"
         text = step.label if len(step.label) <= 60 else step.label[:59] + "…"
@@ -152,8 +163,10 @@ def _steps(reasons: Sequence[Reason], top: int) -> list[_Step]:
     ranked = sorted((r for r in reasons if r["points"]), key=lambda reason: -abs(reason["points"]))
     shown = ranked if len(ranked) <= top + 1 else ranked[:top]
     steps = [_Step(_USUAL.sub("", _POINTS.sub("", r["text"])), r["text"], r["points"] / 100) for r in shown]
-    if rest := ranked[len(shown) :]:
-        label, points = f"{len(rest)} other features", sum(reason["points"] for reason in rest)
+    rest = ranked[len(shown) :]
+    if rest:
+        label = f"{len(rest)} other features"
+        points = sum(reason["points"] for reason in rest)
         steps.append(_Step(label, f"{label}: {t.signed(points)} points", points / 100))
     return steps
 

@@ -1,4 +1,4 @@
-"""Training each kind on more and more of the fleet, and judging all on the same late period."""
+"""Training each kind of model on more and more of the fleet, and testing all on the same late period."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -41,9 +41,11 @@ def compare(
     check_costs(fleet)
     end = None if until is None else parse_time(until, fleet.conventions.zone)
     table = labelled_table(fleet, known_by(open_timeline(data, fleet, strict=True), end), quick=quick)
-    pool, judged = (table.take(side) for side in hold_out(table))
+    fold = hold_out(table)
+    pool = table.take(fold.train)
+    held_out = table.take(fold.test)
     for kind in KINDS:
-        learner(kind)  # Its import is no part of the training time.
+        learner(kind)  # Imported now, so that the import is not timed as training.
     wanted = sizes or [*(size for size in _SIZES if 1.5 * size < len(pool)), len(pool)]
     results = []
     for size in sorted({min(size, len(pool)) for size in wanted}):
@@ -54,20 +56,18 @@ def compare(
             continue
         try:
             with progress(f"Training on about {size:,} rows"):
-                results.append(
-                    _mean([_round(fleet, part, judged, quick) for part in parts]) | {"draws": len(parts)}
-                )
+                contests = [_contest(fleet, part, held_out, quick) for part in parts]
+                results.append(_mean(contests) | {"draws": len(parts)})
         except UserError as error:
             notice(f"Skipping {size:,} rows. {error}")
     if not results:
         raise UserError(
             f"No size has enough failures to learn from. Give a larger --rows, up to {len(pool)}."
         )
-    held_out = judged.period.model_dump() | {"failure_rate": float(judged.label.mean())}
     return {
         "format": COMPARISON_FORMAT,
         "fleet": fleet.conventions.name,
-        "held_out": held_out,
+        "held_out": held_out.period.model_dump() | {"failure_rate": float(held_out.label.mean())},
         "sizes": results,
     }
 
@@ -79,42 +79,45 @@ def _some_wagons(pool: Labelled, size: int, seed: int) -> Labelled:
     return pool.take(np.isin(wagon, order[: counts[order].cumsum().searchsorted(size) + 1]))
 
 
-def _round(fleet: FleetConfig, part: Labelled, judged: Labelled, quick: bool) -> Json:
-    values, label = judged.rows.values, judged.label
-    some = values[:_TIMED_ROWS]
+def _contest(fleet: FleetConfig, part: Labelled, held_out: Labelled, quick: bool) -> Json:
+    """Train every kind and the rule on `part`, and measure each on `held_out`."""
+    values = held_out.rows.values
+    label = held_out.label
     found: Json = {"rows": len(part), "failures": part.failures()}
-    log_odds, reasons = {}, {}
+    log_odds = {}
+    reasons = {}
     for kind in KINDS:
         fitted, seconds = _timed(partial(fit_model, fleet, part, kind, quick=quick))
         model = fitted.model
         log_odds[kind] = model.log_odds(values)
         chunks = np.array_split(values, len(values) // _TIMED_ROWS + 1)
         reasons[kind] = np.concatenate([np.abs(model.explain(chunk)).argmax(axis=1) for chunk in chunks])
-        found[kind] = _measures(judged, to_risk(log_odds[kind])) | {
+        found[kind] = _measures(held_out, to_risk(log_odds[kind])) | {
             "training_seconds": seconds,
-            "scoring_microseconds": 1e6 * _timed(partial(model.log_odds, some))[1] / len(some),
-            "explaining_microseconds": 1e6 * _timed(partial(model.explain, some))[1] / len(some),
+            "scoring_microseconds": _microseconds_a_row(model.log_odds, values),
+            "explaining_microseconds": _microseconds_a_row(model.explain, values),
         }
     rule, seconds = _timed(partial(best_rule, fleet, part))
     if rule is None:
         raise UserError("No feature varies among them.")
-    found["rule"] = _measures(judged, rule_risk(rule, fleet, values), rule_ranking(rule, fleet, values)) | {
+    found["rule"] = _measures(held_out, rule_risk(rule, fleet, values), rule_ranking(rule, fleet, values)) | {
         "feature": rule.feature,
         "training_seconds": seconds,
-        "scoring_microseconds": 1e6 * _timed(partial(rule_risk, rule, fleet, some))[1] / len(some),
+        "scoring_microseconds": _microseconds_a_row(partial(rule_risk, rule, fleet), values),
     }
     both = log_odds["lightgbm"] + log_odds["ebm"]
-    same, riskiest = reasons["lightgbm"] == reasons["ebm"], both >= np.quantile(both, 1 - RISKIEST)
+    same = reasons["lightgbm"] == reasons["ebm"]
+    riskiest = both >= np.quantile(both, 1 - RISKIEST)
     found["same_top_reason"] = {"all": float(same.mean()), "riskiest": float(same[riskiest].mean())}
     losses = {kind: np.logaddexp(0, np.where(label, -scores, scores)) for kind, scores in log_odds.items()}
     gap = losses["lightgbm"] - losses["ebm"]
-    # A wagon's rows are alike, so the wagon is the unit of chance.
-    error = np.linalg.norm(np.bincount(judged.rows.wagon, gap - gap.mean())) / len(gap)
+    # A wagon's rows are alike, so the standard error is clustered by wagon.
+    error = np.linalg.norm(np.bincount(held_out.rows.wagon, gap - gap.mean())) / len(gap)
     return found | {"ebm_lead": {"log_loss": float(gap.mean()), "margin": 1.96 * float(error)}}
 
 
-def _measures(judged: Labelled, risk: Floats, ranking: Floats | None = None) -> Json:
-    found = measure(judged.label, risk, ranking)
+def _measures(held_out: Labelled, risk: Floats, ranking: Floats | None = None) -> Json:
+    found = measure(held_out.label, risk, ranking)
     return {key: found[key] for key in TITLES}
 
 
@@ -123,7 +126,14 @@ def _timed(work: Callable[[], T]) -> tuple[T, float]:
     return work(), process_time() - start
 
 
+def _microseconds_a_row(work: Callable[[Floats], object], values: Floats) -> float:
+    batch = values[:_TIMED_ROWS]
+    _, seconds = _timed(partial(work, batch))
+    return 1e6 * seconds / len(batch)
+
+
 def _mean(draws: list[Any]) -> Any:
+    """Average results of the same shape, field by field. For text, the commonest value wins."""
     first = draws[0]
     if isinstance(first, dict):
         return {key: _mean([draw[key] for draw in draws]) for key in first}

@@ -6,7 +6,7 @@ from wagonwatch.adapters.charts.text import align
 from wagonwatch.offline.compare.contest import RISKIEST, Json
 
 _NAMES = {"lightgbm": "LightGBM", "ebm": "EBM", "rule": "simple rule"}
-# Each figure's heading, form and reading.
+# Each figure's heading, its number format, and the caption of its chart. With no caption it has no chart.
 _FIGURES = {
     "auc": ("AUC", ".4f", "Higher is better. Chance gives 0.5."),
     "average_precision": ("Average precision", ".4f", "Higher is better. It weighs the top of the ranking."),
@@ -36,10 +36,8 @@ def as_page(found: Json) -> str:
         return Chart(heading, chart, reading, 2)
 
     blocks = [curves(key, heading, reading) for key, (heading, _, reading) in _FIGURES.items() if reading]
-    tables = [
-        Table(title, table[0], table[1:], text_columns=2)
-        for title, table in (("LightGBM against EBM", _verdicts(found)), ("Every figure", _results(found)))
-    ]
+    titled = (("LightGBM against EBM", _verdicts(found)), ("Every figure", _results(found)))
+    tables = [Table(title, header, body, text_columns=2) for title, (header, *body) in titled]
     section = PageSection("LightGBM, EBM and the simple rule", [*blocks, *tables], _period(found))
     return charts.page("Model comparison", section, subtitle=found["fleet"] or "")
 
@@ -53,18 +51,15 @@ def _period(found: Json) -> str:
 
 
 def _results(found: Json) -> list[list[str]]:
-    return [["Rows", "Model", *(heading for heading, _, _ in _FIGURES.values())]] + [
-        [
-            f"{size['rows']:,}" if kind == "lightgbm" else "",
-            name,
-            *(
-                format(size[kind][key], form) if key in size[kind] else ""
-                for key, (_, form, _) in _FIGURES.items()
-            ),
-        ]
-        for size in found["sizes"]
-        for kind, name in _NAMES.items()
-    ]
+    table = [["Rows", "Model", *(heading for heading, _, _ in _FIGURES.values())]]
+    for size in found["sizes"]:
+        for kind, name in _NAMES.items():
+            result = size[kind]
+            cells = [
+                format(result[key], form) if key in result else "" for key, (_, form, _) in _FIGURES.items()
+            ]
+            table.append([f"{size['rows']:,}" if kind == "lightgbm" else "", name, *cells])
+    return table
 
 
 def _verdicts(found: Json) -> list[list[str]]:
@@ -79,8 +74,10 @@ def _verdicts(found: Json) -> list[list[str]]:
         ]
     ]
     for size in found["sizes"]:
-        lead, margin = size["ebm_lead"]["log_loss"], size["ebm_lead"]["margin"]
-        ahead = "level" if abs(lead) <= margin else _NAMES["ebm" if lead > 0 else "lightgbm"]
+        lead = size["ebm_lead"]["log_loss"]
+        margin = size["ebm_lead"]["margin"]
+        leader = _NAMES["ebm" if lead > 0 else "lightgbm"]
+        ahead = "level" if abs(lead) <= margin else leader
         shares = (f"{share:.0%}" for share in size["same_top_reason"].values())
         table.append(
             [f"{size['rows']:,}", ahead, f"{lead:+.4f} ± {margin:.4f}", f"{size['failures']:,}", *shares]

@@ -32,12 +32,14 @@ class Effect:
 def make_axis(rows: Floats, column: int, points: int = 20, *, categorical: bool = False) -> Axis:
     values = rows[:, column]
     grid = value_grid(values, points, categorical=categorical)
-    step, along = np.full(len(rows), -1), np.zeros(len(rows))
+    step = np.full(len(rows), -1)
+    along = np.zeros(len(rows))
     if len(grid) < 2:
         return Axis(column, grid, step, along)
     if not categorical:
         inside = (values >= grid[0]) & (values <= grid[-1])
-        step[inside] = at = np.maximum(grid.searchsorted(values[inside]) - 1, 0)
+        at = np.maximum(grid.searchsorted(values[inside]) - 1, 0)
+        step[inside] = at
         along[inside] = (values[inside] - grid[at]) / np.diff(grid)[at]
         return Axis(column, grid, step, along)
     members = [np.flatnonzero(np.isnan(values) if np.isnan(key) else values == key) for key in grid]
@@ -53,13 +55,15 @@ def ale(predict: Predict, rows: Floats, axis: Axis) -> Effect:
     inside = axis.step >= 0
     if not inside.any():
         effect = np.zeros(len(axis.grid))
-        kept, own = rows[~np.isnan(rows[:, axis.column])], np.zeros(1)
+        kept = rows[~np.isnan(rows[:, axis.column])]
     else:
-        kept, step, along = rows[inside], axis.step[inside], axis.along[inside]
+        kept = rows[inside]
+        step = axis.step[inside]
+        along = axis.along[inside]
         low, high = (predict_with(predict, kept, [axis.column], [axis.grid[step + end]]) for end in (0, 1))
         effect = np.append(0, _means(step, high - low, len(axis.grid) - 1).cumsum())
         own = effect[step] * (1 - along) + effect[step + 1] * along
-        effect, own = effect - own.mean(), own - own.mean()
+        effect = effect - own.mean()
     if not len(kept) or np.isnan(axis.grid).any() or not np.isnan(rows[:, axis.column]).any():
         return Effect(effect, np.nan)
     # A missing number has no neighbours, so it is measured by blanking the rows that have one.
@@ -69,24 +73,30 @@ def ale(predict: Predict, rows: Floats, axis: Axis) -> Effect:
 
 def pair_ale(predict: Predict, rows: Floats, first: Axis, second: Axis) -> Floats:
     """What two features do together beyond their own effects. NaN where no row comes near."""
+    first_steps = len(first.grid) - 1
+    second_steps = len(second.grid) - 1
     shape = len(first.grid), len(second.grid)
     inside = (first.step >= 0) & (second.step >= 0)
     if not inside.any():
         return np.full(shape, np.nan)
-    kept, i, k = rows[inside], first.step[inside], second.step[inside]
-    u, v = first.along[inside], second.along[inside]
+    kept = rows[inside]
+    i = first.step[inside]
+    k = second.step[inside]
+    u = first.along[inside]
+    v = second.along[inside]
     corners = ((0, 0), (0, 1), (1, 0), (1, 1))
     mixed = np.zeros(len(kept))
     for a, b in corners:
         moved = [first.grid[i + a], second.grid[k + b]]
         mixed += (-1) ** (a + b) * predict_with(predict, kept, [first.column, second.column], moved)
-    cells = _means(i * (shape[1] - 1) + k, mixed, (shape[0] - 1) * (shape[1] - 1))
+    cells = _means(i * second_steps + k, mixed, first_steps * second_steps)
     surface = np.zeros(shape)
-    surface[1:, 1:] = cells.reshape(shape[0] - 1, -1).cumsum(axis=0).cumsum(axis=1)
+    surface[1:, 1:] = cells.reshape(first_steps, -1).cumsum(axis=0).cumsum(axis=1)
     # Summing up has given the surface an effect of each feature alone, which is taken out again.
-    down, across = np.diff(surface, axis=0), np.diff(surface, axis=1)
-    surface[1:] -= _means(i, down[i, k] * (1 - v) + down[i, k + 1] * v, shape[0] - 1).cumsum()[:, None]
-    surface[:, 1:] -= _means(k, across[i, k] * (1 - u) + across[i + 1, k] * u, shape[1] - 1).cumsum()
+    down = np.diff(surface, axis=0)
+    across = np.diff(surface, axis=1)
+    surface[1:] -= _means(i, down[i, k] * (1 - v) + down[i, k + 1] * v, first_steps).cumsum()[:, None]
+    surface[:, 1:] -= _means(k, across[i, k] * (1 - u) + across[i + 1, k] * u, second_steps).cumsum()
     weights = np.zeros(shape)
     for a, b in corners:
         np.add.at(weights, (i + a, k + b), (u if a else 1 - u) * (v if b else 1 - v))
@@ -103,5 +113,6 @@ def _by_likeness(others: Floats, members: list[Ints]) -> Ints:
         return np.arange(len(members))
     places = np.nan_to_num(ranks(others))
     centres = np.array([places[own].mean(axis=0) for own in members])
-    line = np.linalg.svd(centres - centres.mean(axis=0), full_matrices=False)[0][:, 0]
+    # The categories' positions along the first principal component of their centres.
+    line = np.linalg.svd(centres - centres.mean(axis=0), full_matrices=False).U[:, 0]
     return np.argsort(line if line[0] <= 0 else -line, kind="stable")

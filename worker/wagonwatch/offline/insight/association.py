@@ -7,7 +7,8 @@ import numpy as np
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.offline.insight.dependence import value_grid
 
-_CATEGORIES, _LEAST_ROWS = 8, 30
+_CATEGORIES = 8
+_LEAST_ROWS = 30
 
 
 def ranks(rows: Floats) -> Floats:
@@ -30,14 +31,16 @@ def associations(rows: Floats, categorical: Sequence[bool]) -> Floats:
         for column, category in zip(rows.T, categorical, strict=True)
     ]
     places = ranks(np.hstack(parts, dtype=float))
-    there, places = (~np.isnan(places)).astype(float), np.nan_to_num(places)
+    there = (~np.isnan(places)).astype(float)
+    places = np.nan_to_num(places)
     count = there.T @ there
     with np.errstate(all="ignore"):
         mean = places.T @ there / count
         variance = (places**2).T @ there / count - mean**2
         size = np.abs(places.T @ places / count - mean * mean.T) / np.sqrt(variance * variance.T)
     size = np.where((count >= _LEAST_ROWS) & (np.minimum(variance, variance.T) > 1e-12), size, 0)
-    starts = np.cumsum([0, *(part.shape[1] for part in parts[:-1])])
+    widths = [part.shape[-1] for part in parts]
+    starts = np.cumsum([0, *widths[:-1]])
     largest: Floats = np.maximum.reduceat(np.maximum.reduceat(size, starts, axis=0), starts, axis=1)
     np.fill_diagonal(largest, 0)
     return largest

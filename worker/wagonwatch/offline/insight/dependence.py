@@ -20,7 +20,8 @@ def value_grid(column: Floats, points: int = 20, *, categorical: bool = False) -
         keys, counts = np.unique(column, return_counts=True)
         return keys[np.argsort(-counts, kind="stable")[:points]]
     given = column[~np.isnan(column)]
-    if len(distinct := np.unique(given)) <= points:
+    distinct = np.unique(given)
+    if len(distinct) <= points:
         return distinct
     shares = np.linspace(_TAIL, 1 - _TAIL, points)
     grid = np.unique(np.quantile(given, shares, method="nearest"))
@@ -48,7 +49,9 @@ def pair_dependence(
 
 def predict_with(predict: Predict, rows: Floats, columns: Sequence[int], given: Sequence[Floats]) -> Floats:
     """Predictions with each row's own new value in each of `columns`."""
-    out, step = np.empty(len(rows)), _CHUNK_CELLS // rows.shape[1] + 1
+    _, width = rows.shape
+    out = np.empty(len(rows))
+    step = _CHUNK_CELLS // width + 1
     for start in range(0, len(rows), step):
         chunk = slice(start, start + step)
         changed = rows[chunk].copy()
@@ -59,10 +62,13 @@ def predict_with(predict: Predict, rows: Floats, columns: Sequence[int], given: 
 
 
 def _sweep(predict: Predict, rows: Floats, columns: Sequence[int], settings: Floats) -> Floats:
-    out, step = np.empty((len(rows), len(settings))), _CHUNK_CELLS // max(rows.size, 1) + 1
+    """A prediction for every row under every line of `settings`, which gives the values of `columns`."""
+    _, width = rows.shape
+    out = np.empty((len(rows), len(settings)))
+    step = _CHUNK_CELLS // max(rows.size, 1) + 1
     for start in range(0, len(settings), step):
         some = settings[start : start + step]
         changed = np.repeat(rows[:, None], len(some), axis=1)
         changed[:, :, list(columns)] = some
-        out[:, start : start + step] = predict(changed.reshape(-1, rows.shape[1])).reshape(-1, len(some))
+        out[:, start : start + step] = predict(changed.reshape(-1, width)).reshape(-1, len(some))
     return out

@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.offline.insight.dependence import Predict
 
-_NEIGHBOURS, _SWAPPED, _RIDGE = 8000, 0.25, 1e-3
+_NEIGHBOURS = 8000
+_SWAPPED = 0.25
+_RIDGE = 1e-3
 
 
 class LocalFit(NamedTuple):
-    """A line near one row. It gives the background `base` on average, and the row `effects` more."""
+    """A linear model near one row: `base` for the average background row, plus `effects` for this one."""
 
     base: float
     effects: Floats
@@ -44,7 +46,9 @@ def lime(predict: Predict, row: Floats, background: Floats) -> LocalFit:
     weighted = design[fitted].T * nearness[fitted]
     penalty = np.diag(np.append(0, np.full(len(row), _RIDGE)))
     solution = np.linalg.solve(weighted @ design[fitted] + penalty, weighted @ scores[fitted])
-    scores, guesses, nearness = scores[~fitted], design[~fitted] @ solution, nearness[~fitted]
+    scores = scores[~fitted]
+    guesses = design[~fitted] @ solution
+    nearness = nearness[~fitted]
     spread = np.average((scores - np.average(scores, weights=nearness)) ** 2, weights=nearness)
     error = np.average((scores - guesses) ** 2, weights=nearness)
     fit = 1 - error / spread if spread > 1e-20 else 1.0

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,8 @@ def permutation_importance(
     log_odds: Predict, rows: Floats, label: NDArray[np.bool_], repeats: int = 3
 ) -> Floats:
     """The rise in log loss when one column is shuffled: a row for each column, and a column for each try."""
-    signs, random = np.where(label, -1, 1), np.random.default_rng(0)
+    signs = np.where(label, -1, 1)
+    random = np.random.default_rng(0)
 
     def loss(scores: Floats) -> float:
         return float(np.logaddexp(0, signs * scores).mean())
@@ -27,7 +29,13 @@ def permutation_importance(
     return np.asarray(np.array(losses) - loss(log_odds(rows)))
 
 
-def interactions(predict: Predict, rows: Floats, columns: Sequence[int]) -> list[tuple[int, int, float]]:
+class Interaction(NamedTuple):
+    first: int
+    second: int
+    strength: float
+
+
+def interactions(predict: Predict, rows: Floats, columns: Sequence[int]) -> list[Interaction]:
     """Pairs of `columns` and their strength, strongest first. Pairs that merely add up are left out.
 
     Each row takes another's value of one feature, of the other, and of both. The strength is half the root
@@ -40,6 +48,7 @@ def interactions(predict: Predict, rows: Floats, columns: Sequence[int]) -> list
     found = []
     for j, k in combinations(columns, 2):
         mixed = predict_with(predict, rows, [j, k], [donors[j], donors[k]]) - single[j] - single[k] + plain
-        if (strength := float(np.sqrt(np.mean(mixed**2))) / 2) > 1e-9:
-            found.append((j, k, strength))
-    return sorted(found, key=lambda pair: -pair[2])
+        strength = float(np.sqrt(np.mean(mixed**2))) / 2
+        if strength > 1e-9:
+            found.append(Interaction(j, k, strength))
+    return sorted(found, key=lambda pair: -pair.strength)

@@ -8,7 +8,10 @@ from numpy.typing import NDArray
 from wagonwatch.core.events.batch import Floats, Ints
 from wagonwatch.offline.insight.dependence import value_grid
 
-_LEAST_SHARE, _LEAST_COUNT, _NEIGHBOURS, _TALLER = 0.01, 10, 4, 3
+_LEAST_SHARE = 0.01
+_LEAST_COUNT = 10
+_NEIGHBOURS = 4
+_TALLER = 3
 # More spikes than this are a habit of rounding, or a list of standard sizes.
 _MOST_SPIKES = 2
 
@@ -40,10 +43,12 @@ def find_spikes(column: Floats) -> list[Spike]:
     given = column[np.isfinite(column)]
     values, counts = np.unique(given, return_counts=True)
     spikes = []
-    for at in (
-        np.flatnonzero(counts >= max(_LEAST_SHARE * len(given), _LEAST_COUNT)) if len(values) > 2 else []
-    ):
-        value, others, weights = float(values[at]), np.delete(values, at), np.delete(counts, at)
+    if len(values) <= 2:
+        return []
+    for at in np.flatnonzero(counts >= max(_LEAST_SHARE * len(given), _LEAST_COUNT)):
+        value = float(values[at])
+        others = np.delete(values, at)
+        weights = np.delete(counts, at)
         mean = np.average(others, weights=weights)
         spread = np.sqrt(np.average((others - mean) ** 2, weights=weights))
         shares = weights.cumsum() / weights.sum()
@@ -56,7 +61,11 @@ def find_spikes(column: Floats) -> list[Spike]:
         # A computed mean has more decimals than anything that was measured.
         is_computed = is_mean and any(_has_decimals(others, n) and round(value, n) != value for n in range(4))
         if (towers and not is_idle) or is_computed:
-            equals = "mean" if is_mean else "median" if abs(value - median) <= 0.02 * spread else None
+            equals = None
+            if is_mean:
+                equals = "mean"
+            elif abs(value - median) <= 0.02 * spread:
+                equals = "median"
             spikes.append(Spike(value, float(counts[at] / len(given)), equals))
     return spikes if len(spikes) <= _MOST_SPIKES else [spike for spike in spikes if spike.equals]
 
@@ -64,12 +73,15 @@ def find_spikes(column: Floats) -> list[Spike]:
 def lone_power(column: Floats, label: NDArray[np.bool_], wagon: Ints, *, categorical: bool = False) -> float:
     """The share of log loss that one feature removes by itself, on wagons other than those it learnt from."""
     if categorical:
-        bins = np.unique(column, return_inverse=True)[1]
+        _, bins = np.unique(column, return_inverse=True)
     else:
         # Edges where the failures are, too, since a leak may set them apart within one rare stretch.
         edges = np.union1d(value_grid(column, 16), value_grid(column[label], 16))
         bins = np.where(np.isnan(column), len(edges) + 1, edges.searchsorted(column, "right"))
-    rate, half, size = label.mean(), np.unique(wagon, return_inverse=True)[1] % 2, int(bins.max()) + 1
+    rate = label.mean()
+    _, wagon_index = np.unique(wagon, return_inverse=True)
+    half = wagon_index % 2
+    size = int(bins.max()) + 1
     if rate in (0, 1):
         return 0.0
     failed, rows = (np.bincount(half * size + bins, weights, 2 * size) for weights in (label, None))

@@ -1,4 +1,8 @@
-"""The whole model explained. Each topic's module measures it, and draws its section from that alone."""
+"""The report on a whole model.
+
+Each topic is a module with two functions. `measure` gives its part of `report.json`, and `section` draws
+its part of the page from that JSON alone.
+"""
 
 from wagonwatch.offline.report.build import build_report, draw_report, write_report
 from wagonwatch.offline.report.study import open_study

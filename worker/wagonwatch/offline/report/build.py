@@ -66,12 +66,16 @@ def draw_report(report: Json) -> str:
     model = report["model"]
     own = [glass_box] if "ebm" in report else []
     topics = [findings, performance, importance, *own, effects, pairs, surrogate, cohorts, data]
+    subtitle = (
+        f"Risk of failure within {model['horizon_days']:g} days · {KIND_NAMES[model['kind']]} model "
+        f"{report['model_id']} · {len(report['features'])} features"
+    )
+    if model["trained_until"]:
+        subtitle += f" · trained on events up to {model['trained_until'][:10]}"
     return charts.page(
         f"Model report: {model['fleet']}" if model["fleet"] else "Model report",
         *(topic.section(report) for topic in topics),
-        subtitle=f"Risk of failure within {model['horizon_days']:g} days · {KIND_NAMES[model['kind']]} model "
-        f"{report['model_id']} · {len(report['features'])} features"
-        + (f" · trained on events up to {model['trained_until'][:10]}" if model["trained_until"] else ""),
+        subtitle=subtitle,
     )
 
 

@@ -20,7 +20,10 @@ from wagonwatch.offline.training.outcomes import Flags
 
 Groupings = dict[str, dict[str, Flags]]
 
-_BY_DEFAULT, _ROWS, _FEATURES, _FEW = 6, 2000, 8, 10
+_DEFAULT_GROUPINGS = 6
+_EXPLAINED_ROWS = 2000
+_CHARTED_FEATURES = 8
+_FEW_FAILURES = 10
 _EXAMPLE = """Name an attribute or a feature, or give a filter such as "age > 7300 AND depot = 'North'"."""
 
 
@@ -29,10 +32,13 @@ def choose(study: Study, asked: Sequence[str]) -> Groupings:
     frame = feature_table(study.model.fleet, study.table.rows)
     attributes = [name for name in study.attributes.columns if name not in ("wagon_id", "as_of")]
     frame = frame.with_columns(_typed(study.attributes[name]) for name in attributes if name not in frame)
-    # A day, so that a filter can hold it against text such as '2025-01-01'.
-    frame, groupings = frame.with_columns(pl.col("as_of").dt.date().cast(pl.String)), {}
-    for text in asked or attributes[:_BY_DEFAULT] or [study.names[study.ranking[0]]]:
-        name = text if text in frame or set(text) & set("<>=") else plain_name(text)
+    # As a date in text, so that a filter can compare it with '2025-01-01'.
+    frame = frame.with_columns(pl.col("as_of").dt.date().cast(pl.String))
+    groupings = {}
+    top_feature = study.names[study.ranking[0]]
+    for text in asked or attributes[:_DEFAULT_GROUPINGS] or [top_feature]:
+        is_comparison = bool(set(text) & set("<>="))
+        name = text if text in frame or is_comparison else plain_name(text)
         groupings[text] = _by_value(frame[name]) if name in frame else _by_filter(frame, text)
     return groupings
 
@@ -65,7 +71,8 @@ def _by_value(column: pl.Series) -> dict[str, Flags]:
 def _by_filter(frame: pl.DataFrame, text: str) -> dict[str, Flags]:
     try:
         condition = pl.sql_expr(text)
-        if unknown := [name for name in condition.meta.root_names() if name not in frame]:
+        unknown = [name for name in condition.meta.root_names() if name not in frame]
+        if unknown:
             raise UserError(
                 f"--cohort {text}: {unknown[0]} is no feature or attribute. "
                 f"{suggest(unknown[0], frame.columns)} Text goes in single quotes."
@@ -75,7 +82,8 @@ def _by_filter(frame: pl.DataFrame, text: str) -> dict[str, Flags]:
         raise UserError(f"--cohort {text}: {str(error).splitlines()[0]}. {_EXAMPLE}") from None
     if matches.dtype != pl.Boolean:
         raise UserError(f"--cohort {text} is not a condition. {_EXAMPLE}")
-    if not (members := matches.fill_null(False).to_numpy()).any():
+    members = matches.fill_null(False).to_numpy()
+    if not members.any():
         raise UserError(f"--cohort {text} matches no snapshot. Check its spelling, capitals and units.")
     return {"matching": members} | ({} if members.all() else {"the rest": ~members})
 
@@ -90,17 +98,18 @@ def measure(study: Study, groupings: Groupings) -> Json:
 
 
 def _cohort(study: Study, members: Flags) -> Json:
-    drawn = np.random.default_rng(0).permutation(np.flatnonzero(members))[:_ROWS]
+    drawn = np.random.default_rng(0).permutation(np.flatnonzero(members))[:_EXPLAINED_ROWS]
     sizes = np.abs(study.model.explain(study.table.rows.values[drawn])).mean(axis=0)
-    tested = members[study.is_judged]
-    label, risk = study.judged.label[tested], study.judged_risk[tested]
+    tested = members[study.is_tested]
+    label = study.tested.label[tested]
+    risk = study.tested_risk[tested]
     mixed = label.any() and not label.all()
     return {
         "rows": int(members.sum()),
         "wagons": len(np.unique(study.table.rows.wagon[members])),
         "shap_importance": {study.names[j]: float(sizes[j]) for j in np.argsort(-sizes, kind="stable")},
         "tested_rows": len(label),
-        "failures": study.judged.failures(tested),
+        "failures": study.tested.failures(tested),
         "failure_rate": float(label.mean()) if len(label) else None,
         "mean_risk": float(risk.mean()) if len(label) else None,
         "auc": float(roc_auc_score(label, risk)) if mixed else None,
@@ -120,20 +129,20 @@ def _grouping(report: Json, by: str, groups: Json, unfolded: bool) -> PageSectio
         [
             name,
             f"{cohort['tested_rows']:,}",
-            f"{cohort['failures']:,}" + ("*" if cohort["failures"] < _FEW else ""),
+            f"{cohort['failures']:,}" + ("*" if cohort["failures"] < _FEW_FAILURES else ""),
             *(words.figure(cohort[key], ".1%") for key in ("failure_rate", "mean_risk")),
             *(words.figure(cohort[key]) for key in ("auc", "average_precision")),
         ]
         for name, cohort in groups.items()
     ]
     caption = "Where the mean risk is far from the share that failed, the model misjudges that cohort."
-    if any(cohort["failures"] < _FEW for cohort in groups.values()):
+    if any(cohort["failures"] < _FEW_FAILURES for cohort in groups.values()):
         caption += " * Too few failures to judge by."
     header = ["Cohort", "Rows", "Failures", "Failed", "Mean risk", "AUC", "Average precision"]
     sizes = {
         name: [cohort["shap_importance"][name] for cohort in groups.values()] for name in report["features"]
     }
-    top = sorted(sizes, key=lambda name: -max(sizes[name]))[:_FEATURES]
+    top = sorted(sizes, key=lambda name: -max(sizes[name]))[:_CHARTED_FEATURES]
     heat = charts.heatmap(
         [words.label(report, name) for name in top], list(groups), [sizes[name] for name in top]
     )

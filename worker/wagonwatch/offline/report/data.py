@@ -9,11 +9,14 @@ from wagonwatch.core.times import DAY, to_iso
 from wagonwatch.offline.report import words
 from wagonwatch.offline.report.study import Json, Study
 
-_BINS, _CATEGORIES, _PERIODS = 30, 8, 48
+_BINS = 30
+_CATEGORIES = 8
+_PERIODS = 48
 
 
 def measure(study: Study) -> Json:
-    table, features = study.table, {}
+    table = study.table
+    features = {}
     for j, (name, feature) in enumerate(study.model.fleet.features.items()):
         column = table.rows.values[:, j]
         given = column[~np.isnan(column)]
@@ -35,7 +38,8 @@ def measure(study: Study) -> Json:
 
 def _categories(study: Study, j: int, given: Floats) -> Json:
     keys, counts = np.unique(given, return_counts=True)
-    texts, profile = study.shown(j, keys), study.model.card.inputs.get(study.names[j])
+    texts = study.json_values(j, keys)
+    profile = study.model.card.inputs.get(study.names[j])
     known = set(profile.categories if profile else texts)
     return {
         "categories": len(keys),
@@ -48,19 +52,22 @@ def _numbers(given: Floats) -> Json:
     if not len(given):
         return {"low": None, "median": None, "high": None, "edges": [], "counts": []}
     low, first, median, last, high = np.quantile(given, [0, 0.002, 0.5, 0.998, 1], method="nearest").tolist()
-    first, last = (first, last) if last > first else (low, high)
+    if last <= first:
+        first = low
+        last = high
     if last == first or (given == given.round()).all():
         # Whole numbers get bins of a whole width, or some bars would hold more of them than others.
         width = max(np.ceil((last - first + 1) / _BINS), 1)
         edges = first - 0.5 + width * np.arange((last - first) // width + 2)
     else:
         edges = np.linspace(first, last, _BINS + 1)
-    counts = np.histogram(np.clip(given, first, last), edges)[0]
+    counts, _ = np.histogram(np.clip(given, first, last), edges)
     return {"low": low, "median": median, "high": high, "edges": edges.tolist(), "counts": counts.tolist()}
 
 
 def section(report: Json) -> PageSection:
-    data, features = report["data"], report["features"]
+    data = report["data"]
+    features = report["features"]
     rate = charts.lines(
         [Series("failure rate", data["over_time"]["time"], data["over_time"]["rate"])],
         y_title="Snapshots followed by a failure",
@@ -72,36 +79,29 @@ def section(report: Json) -> PageSection:
         (name for name in features if features[name]["missing_share"]),
         key=lambda n: -features[n]["missing_share"],
     )[:8]
-    missing = charts.bars(
-        [words.label(report, name) for name in gaps],
-        [features[name]["missing_share"] for name in gaps],
-        x_title="Snapshots with no value",
-        percent=True,
-    )
+    blocks: list[charts.Block] = [
+        Chart(
+            "Failure rate over time",
+            rate,
+            "The dashed line is the average, and the triangle marks the start of the test period. "
+            "A jump or a steady drift often means that failures were recorded differently.",
+            3 if gaps else 6,
+        )
+    ]
+    if gaps:
+        missing = charts.bars(
+            [words.label(report, name) for name in gaps],
+            [features[name]["missing_share"] for name in gaps],
+            x_title="Snapshots with no value",
+            percent=True,
+        )
+        blocks.append(Chart("Missing values", missing, "The features that most often have no value."))
     shapes = [_distribution(report, name) for name in list(report["shap_importance"])[: words.CHARTED]]
-    rest = shapes[words.UNFOLDED :]
+    blocks += words.fold_rest(shapes, "Distributions of {} more features")
+    blocks.append(PageSection("Every feature in figures", [_summary(report)]))
     return PageSection(
         "Data",
-        [
-            Chart(
-                "Failure rate over time",
-                rate,
-                "The dashed line is the average, and the triangle marks the start of the test period. "
-                "A jump or a steady drift often means that failures were recorded differently.",
-                3 if gaps else 6,
-            ),
-            *[
-                Chart(
-                    "Missing values",
-                    missing,
-                    "The features that most often have no value.",
-                )
-            ]
-            * bool(gaps),
-            *shapes[: words.UNFOLDED],
-            *[PageSection(f"Distributions of {len(rest)} more features", rest)] * bool(rest),
-            PageSection("Every feature in figures", [_summary(report)]),
-        ],
+        blocks,
         f"{data['rows']:,} snapshots of {data['wagons']:,} wagons, from {data['start'][:10]} to "
         f"{data['end'][:10]}, each with the features as they were known at the time. "
         f"{data['failures']:,} failures followed them.",

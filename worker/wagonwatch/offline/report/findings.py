@@ -14,8 +14,17 @@ from wagonwatch.offline.training.metrics import TITLES, rule_leads
 
 # In log-odds: about a quarter more or less on the odds.
 _LEAST_REVERSAL = 0.2
-_CERTAIN, _STRONG, _AHEAD, _TWINS = 0.85, 0.25, 2.5, 0.8
-_ODDS_OFF, _ENOUGH_FAILURES, _UNSEEN = 1.5, 50, 0.01
+# A leak is suspected when one feature alone removes this share of the log loss,
+_CERTAIN = 0.85
+# or this smaller share, if that is also several times what any unrelated feature removes.
+_STRONG = 0.25
+_AHEAD = 2.5
+# From this correlation, two features count as related.
+_TWINS = 0.8
+# The mean risk may be this many times the failure rate, or the reverse, before it is a finding.
+_ODDS_OFF = 1.5
+_ENOUGH_FAILURES = 50
+_UNSEEN = 0.01
 _PASSED = {
     "direction": "no effect goes clearly against a direction declared in fleet.toml",
     "spike": "no column has a spike that suggests filled-in data",
@@ -37,13 +46,15 @@ def _finding(
 
 def _directions(report: Json) -> Iterator[Json]:
     for name, local in report["ale"].items():
-        feature, effect = report["features"][name], np.array(local["effect"])
+        feature = report["features"][name]
+        effect = np.array(local["effect"])
         if not feature["direction"] or feature["categorical"] or len(effect) < 2:
             continue
         start, end, size = worst_reversal(effect, feature["direction"])
         if size < max(_LEAST_REVERSAL, 0.2 * np.ptp(effect)):
             continue
-        declared, seen = ("rise", "falls") if feature["direction"] == "up" else ("fall", "rises")
+        declared = "rise" if feature["direction"] == "up" else "fall"
+        seen = "falls" if feature["direction"] == "up" else "rises"
         low, high = (number(local["grid"][place]) for place in (start, end))
         yield _finding(
             "direction",
@@ -57,8 +68,9 @@ def _directions(report: Json) -> Iterator[Json]:
 
 
 def _spikes(study: Study) -> Iterator[Json]:
-    """In the files' own columns: a mean over a week would smear a filled-in reading out of sight."""
-    history, features = study.history, study.model.fleet.features
+    """Look in the files' own columns, since a feature such as a weekly mean would hide a filled-in value."""
+    history = study.history
+    features = study.model.fleet.features
     for key, table, names in (
         ("reading", history.telemetry, history.readings),
         ("attribute", history.wagons, history.attributes),
@@ -70,7 +82,8 @@ def _spikes(study: Study) -> Iterator[Json]:
             # A wagon counts once for an attribute, however often the register repeats it.
             column = table[name] if key == "reading" else table.select("wagon_id", name).unique()[name]
             numbers = column.cast(pl.Float64, strict=False)
-            if dated := numbers.null_count() > column.null_count():
+            dated = numbers.null_count() > column.null_count()
+            if dated:
                 numbers = column.str.head(10).str.to_date("%Y-%m-%d", strict=False).cast(pl.Float64)
             for value, share, equals in find_spikes(numbers.to_numpy()):
                 shown = str(np.datetime64(int(value), "D")) if dated else f"{value:.6g}"
@@ -88,7 +101,8 @@ def _spikes(study: Study) -> Iterator[Json]:
 
 
 def _leaks(study: Study) -> Iterator[Json]:
-    rows, label = study.sample.rows, study.sample.label
+    rows = study.sample.rows
+    label = study.sample.label
     powers = np.array(
         [
             lone_power(column, label, rows.wagon, categorical=category)
@@ -96,7 +110,7 @@ def _leaks(study: Study) -> Iterator[Json]:
         ]
     )
     for j in np.argsort(-powers, kind="stable"):
-        # Its near copies would share a leak, so it is held against the others.
+        # Closely related features would share a leak, so it is compared only with the others.
         others = (study.associations[j] < _TWINS) & (np.arange(len(powers)) != j)
         rival = powers[others].max(initial=0)
         stands_out = others.any() and powers[j] >= max(_STRONG, _AHEAD * rival)
@@ -115,7 +129,8 @@ def _leaks(study: Study) -> Iterator[Json]:
 
 def _unseen(report: Json) -> Iterator[Json]:
     for name, feature in report["features"].items():
-        if (share := feature.get("unseen_share", 0)) >= _UNSEEN:
+        share = feature.get("unseen_share", 0)
+        if share >= _UNSEEN:
             yield _finding(
                 "unseen_category",
                 name,
@@ -127,8 +142,10 @@ def _unseen(report: Json) -> Iterator[Json]:
 
 def _performance(report: Json) -> Iterator[Json]:
     found = report["performance"]
-    model, rule = found["model"], found["rule"]
-    if rule and (lost := rule_leads(model, rule)):
+    model = found["model"]
+    rule = found["rule"]
+    lost = rule_leads(model, rule) if rule else []
+    if lost:
         yield _finding(
             "rule",
             rule["feature"],
@@ -149,16 +166,20 @@ def _performance(report: Json) -> Iterator[Json]:
 
 
 def section(report: Json) -> PageSection:
-    found, findings = report["performance"], report["findings"]
+    found = report["performance"]
+    findings = report["findings"]
     notes = [Note(finding["title"], finding["text"], finding["severity"]) for finding in findings]
     checks = dict(_PASSED)
     if not any(feature["direction"] for feature in report["features"].values()):
         del checks["direction"]
-    if passed := [text for kind, text in checks.items() if all(f["kind"] != kind for f in findings)]:
+    passed = [text for kind, text in checks.items() if all(f["kind"] != kind for f in findings)]
+    if passed:
         title = "The other checks" if findings else "Nothing suspicious was found"
         unchecked = "" if "direction" in checks else " Directions were not checked: fleet.toml declares none."
         notes.append(Note(title, f"{words.capital('; '.join(passed))}.{unchecked}", "good"))
-    model, rule, alerts = found["model"], found["rule"] or {}, found["alerts"]
+    model = found["model"]
+    rule = found["rule"] or {}
+    alerts = found["alerts"]
     tiles = [
         *(
             (words.capital(TITLES[key]), f"{model[key]:.3f}", f"simple rule: {words.figure(rule.get(key))}")

@@ -12,12 +12,15 @@ from wagonwatch.offline.report import words
 from wagonwatch.offline.report.pairs import pair_map, pair_title
 from wagonwatch.offline.report.study import Json, Study
 
-_CATEGORIES, _MAP_POINTS, _ROWS = 12, 9, 10_000
+_CATEGORIES = 12
+_MAP_POINTS = 9
+_ROWS = 10_000
 
 
 def measure(study: Study) -> Json:
     """Scores are calibrated, and so in the log-odds of the alerts."""
-    if not isinstance(ebm := study.model.scorer, Ebm):
+    ebm = study.model.scorer
+    if not isinstance(ebm, Ebm):
         return {}
     coded = study.model.coding.encode(study.rows(_ROWS))
 
@@ -31,13 +34,15 @@ def measure(study: Study) -> Json:
 
 def _table(study: Study, term: Term) -> Json:
     """Each grid ends with the missing value."""
-    columns, grids, coded = study.model.coding.columns[list(term.columns)], [], []
-    for j, own, cuts in zip(columns, term.columns, term.cuts, strict=True):
+    columns = study.model.coding.columns[list(term.columns)]
+    grids = []
+    coded = []
+    for j, model_column, cuts in zip(columns, term.columns, term.cuts, strict=True):
         grid = _grid(study.rows(_ROWS)[:, j], cuts, study.categorical[j], alone=len(columns) == 1)
         rows = np.tile(study.model.coding.typical, (len(grid), 1))
         rows[:, j] = grid
-        grids.append(study.shown(j, grid))
-        coded.append(study.model.coding.encode(rows)[:, own])
+        grids.append(study.json_values(j, grid))
+        coded.append(study.model.coding.encode(rows)[:, model_column])
     scores = study.model.card.calibration.slope * term.at(*coded)
     return {"features": [study.names[j] for j in columns], "grids": grids, "scores": scores.tolist()}
 
@@ -45,7 +50,8 @@ def _table(study: Study, term: Term) -> Json:
 def _grid(column: Floats, cuts: Floats, categorical: bool, *, alone: bool) -> Floats:
     given = column[~np.isnan(column)]
     if alone and not categorical and len(given):
-        low, high = min(given.min(), cuts.min(initial=np.inf)), np.quantile(given, 0.998)
+        low = min(given.min(), cuts.min(initial=np.inf))
+        high = np.quantile(given, 0.998)
         last = cuts[-1] + 0.05 * (cuts[-1] - low) if len(cuts) else high
         return np.append(np.unique([low, *cuts, max(high, last)]), np.nan)
     return np.append(
@@ -64,11 +70,8 @@ def section(report: Json) -> PageSection:
     return PageSection(
         "Inside the EBM",
         [
-            *shapes[: words.UNFOLDED],
-            *[PageSection(f"{len(shapes) - words.UNFOLDED} more shape functions", shapes[words.UNFOLDED :])]
-            * (len(shapes) > words.UNFOLDED),
-            *pairs[:2],
-            *[PageSection(f"{len(pairs) - 2} more pair maps", pairs[2:])] * (len(pairs) > 2),
+            *words.fold_rest(shapes, "{} more shape functions"),
+            *words.fold_rest(pairs, "{} more pair maps", unfolded=2),
         ],
         f"These charts are the model itself. A wagon's log-odds are {intercept}, plus "
         "what each shape function and each pair map gives for its values.",
@@ -76,8 +79,11 @@ def section(report: Json) -> PageSection:
 
 
 def _shape(report: Json, shape: Json) -> Chart:
-    (name,), (grid,), scores = shape["features"], shape["grids"], shape["scores"]
-    x_title, y_title = words.with_unit(report, name), "Added log-odds"
+    (name,) = shape["features"]
+    (grid,) = shape["grids"]
+    scores = shape["scores"]
+    x_title = words.with_unit(report, name)
+    y_title = "Added log-odds"
     if report["features"][name]["categorical"]:
         chart = charts.effect(grid, {name: scores}, x_title=x_title, y_title=y_title, height=260)
     else:

@@ -8,15 +8,21 @@ from wagonwatch.offline.insight.shuffling import permutation_importance
 from wagonwatch.offline.report import words
 from wagonwatch.offline.report.study import Json, Study
 
-_DOTS, _SHOWN = 600, 12
+_DOTS = 600
+_SHOWN = 12
 
 
 def measure(study: Study) -> Json:
-    judged, names, rows = study.draw(study.judged), study.names, study.rows(_DOTS)
-    losses = permutation_importance(study.judged_model.log_odds, judged.rows.values, judged.label)
+    tested = study.draw(study.tested)
+    names = study.names
+    rows = study.rows(_DOTS)
+    losses = permutation_importance(study.tested_model.log_odds, tested.rows.values, tested.label)
     order = np.argsort(-losses.mean(axis=1), kind="stable")
     sample = {
-        name: {"values": study.shown(j, rows[:, j]), "shap": study.contributions[:_DOTS, j].round(5).tolist()}
+        name: {
+            "values": study.json_values(j, rows[:, j]),
+            "shap": study.contributions[:_DOTS, j].round(5).tolist(),
+        }
         for j, name in enumerate(names)
     }
     return {

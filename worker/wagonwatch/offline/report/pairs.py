@@ -13,7 +13,12 @@ from wagonwatch.offline.report import words
 from wagonwatch.offline.report.effects import ALE_ROWS, CORRELATED
 from wagonwatch.offline.report.study import Json, Study
 
-_CANDIDATES, _ROWS, _LISTED, _MAPPED, _POINTS, _PDP_ROWS = 30, 1500, 30, 3, 9, 500
+_CANDIDATES = 30
+_ROWS = 1500
+_LISTED = 30
+_MAPPED = 3
+_POINTS = 9
+_PDP_ROWS = 500
 
 
 def measure(study: Study, asked: Sequence[tuple[str, str]] = ()) -> Json:
@@ -22,6 +27,7 @@ def measure(study: Study, asked: Sequence[tuple[str, str]] = ()) -> Json:
     pairs = [(j, k) for j, k, _ in ranked]
     with_category = [(j, k) for j, k in pairs if study.categorical[j] or study.categorical[k]]
     chosen = [*((names.index(a), names.index(b)) for a, b in asked), *pairs[:_MAPPED], *with_category[:1]]
+    # A pair counts once in either order, where it first appears.
     once = {frozenset(pair): pair for pair in reversed(chosen)}
     return {
         "interactions": [{"features": [names[j], names[k]], "strength": s} for j, k, s in ranked[:_LISTED]],
@@ -32,12 +38,12 @@ def measure(study: Study, asked: Sequence[tuple[str, str]] = ()) -> Json:
 def _maps(study: Study, pair: tuple[int, int]) -> Json:
     rows = study.rows(ALE_ROWS)
     axes = [make_axis(rows, j, _POINTS, categorical=study.categorical[j]) for j in pair]
-    # A missing number gets a line of the PDP. It has no neighbours, and so none of the ALE.
+    # A missing number gets a row or column in the PDP. It has no neighbours, so the ALE's stays blank.
     gaps = [(0, int(not study.categorical[j] and np.isnan(rows[:, j]).any())) for j in pair]
     grids = [np.pad(axis.grid, gap, constant_values=np.nan) for axis, gap in zip(axes, gaps, strict=True)]
     return {
         "features": [study.names[j] for j in pair],
-        "grids": [*map(study.shown, pair, grids)],
+        "grids": [*map(study.json_values, pair, grids)],
         "correlation": float(study.associations[pair]),
         "pdp": pair_dependence(study.model.risk, rows[:_PDP_ROWS], pair, grids).tolist(),
         "ale": np.pad(pair_ale(study.model.log_odds, rows, *axes), gaps, constant_values=np.nan).tolist(),

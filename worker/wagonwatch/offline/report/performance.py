@@ -6,14 +6,16 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 from wagonwatch.adapters import charts
 from wagonwatch.adapters.charts import Chart, PageSection, Series, Table
 from wagonwatch.core.events.batch import Floats
+from wagonwatch.core.model.calibration_bands import calibration_bands
 from wagonwatch.offline.report import words
 from wagonwatch.offline.report.study import Json, Study
 from wagonwatch.offline.training import metrics
-from wagonwatch.offline.training.rule import rule_ranking, rule_risk
+from wagonwatch.offline.training.rule import ORDERS, rule_ranking, rule_risk
 from wagonwatch.offline.training.table import Labelled
 
 _POINTS = 150
-_BANDS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 0.995)
+# A chart has room for finer calibration bands than a table.
+_QUANTILES = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 0.995)
 _BASES = {
     "later": "The model's training ended before this period, so it is judged itself.",
     "trial": "The model learnt from this period too, so these are the figures of its trial: the same recipe, "
@@ -30,36 +32,58 @@ _MEANINGS = {
 
 
 def measure(study: Study) -> Json:
-    rows, model, risk = study.judged, study.judged_model, study.judged_risk
+    rows = study.tested
+    model = study.tested_model
+    risk = study.tested_risk
     found = rows.period.model_dump() | {"basis": study.basis, "model": _side(rows, risk, risk), "rule": None}
     found["alerts"] = metrics.at_threshold(rows.label, risk, model.card.thresholds.raise_at)
-    if rule := model.card.rule:
+    rule = model.card.rule
+    if rule:
         scores = (read(rule, model.fleet, rows.rows.values) for read in (rule_risk, rule_ranking))
         found["rule"] = {"feature": rule.feature, "direction": rule.direction} | _side(rows, *scores)
     return {"performance": found}
 
 
 def _side(rows: Labelled, risk: Floats, ranking: Floats) -> Json:
-    false, true, _ = roc_curve(rows.label, ranking)
-    precision, recall, _ = (part[-2::-1] for part in precision_recall_curve(rows.label, ranking))
-    on_roc, on_pr = _thin(false + true), _thin(recall, 0.01)
-    band = np.unique(np.quantile(risk, _BANDS, method="lower")).searchsorted(risk)
-    band = np.unique(band, return_inverse=True)[1]
-    sizes = np.bincount(band)
-    predicted, observed = (np.bincount(band, part) / sizes for part in (risk, rows.label))
-    # Wilson's interval, with the snapshots that precede one failure counted as one.
-    n, z = sizes / rows.repeats, 1.96
-    centre, reach = observed + z**2 / (2 * n), z * np.sqrt(observed * (1 - observed) / n + z**2 / (4 * n**2))
-    low, high = ((centre + side * reach) / (1 + z**2 / n) for side in (-1, 1))
-    bands = {"rows": sizes, "predicted": predicted, "observed": observed, "low": low, "high": high}
+    """The measures and curves of the model, or of the rule."""
+    false_positive_rate, true_positive_rate, _ = roc_curve(rows.label, ranking)
+    on_roc = _thin(false_positive_rate + true_positive_rate)
+    precision, recall, _ = precision_recall_curve(rows.label, ranking)
+    # scikit-learn lists recall falling, and ends with a point that no threshold gives.
+    precision = precision[-2::-1]
+    recall = recall[-2::-1]
+    on_pr = _thin(recall, 0.01)
     return metrics.measure(rows.label, risk, ranking) | {
-        "roc": {"false_positive_rate": false[on_roc].tolist(), "recall": true[on_roc].tolist()},
+        "roc": {
+            "false_positive_rate": false_positive_rate[on_roc].tolist(),
+            "recall": true_positive_rate[on_roc].tolist(),
+        },
         "precision_recall": {"recall": recall[on_pr].tolist(), "precision": precision[on_pr].tolist()},
-        "calibration": {key: part.tolist() for key, part in bands.items()},
+        "calibration": _calibration(rows, risk),
+    }
+
+
+def _calibration(rows: Labelled, risk: Floats) -> Json:
+    bands = calibration_bands(risk, _QUANTILES)
+    sizes = np.array([band.sum() for band in bands])
+    observed = np.array([rows.label[band].mean() for band in bands])
+    # Wilson's 95% interval, with the snapshots that precede one failure counted as one.
+    n = sizes / rows.repeats
+    z = 1.96
+    centre = observed + z**2 / (2 * n)
+    reach = z * np.sqrt(observed * (1 - observed) / n + z**2 / (4 * n**2))
+    scale = 1 + z**2 / n
+    return {
+        "rows": sizes.tolist(),
+        "predicted": [float(risk[band].mean()) for band in bands],
+        "observed": observed.tolist(),
+        "low": ((centre - reach) / scale).tolist(),
+        "high": ((centre + reach) / scale).tolist(),
     }
 
 
 def _thin(rising: Floats, start: float = 0) -> list[int]:
+    """The indices of a few evenly spaced points, which are enough to draw a curve."""
     return [int(n) for n in np.unique(rising.searchsorted(np.linspace(start, rising[-1], _POINTS)))]
 
 
@@ -136,7 +160,8 @@ def section(report: Json) -> PageSection:
 
 
 def _rule(report: Json) -> str:
-    if not (rule := report["performance"]["rule"]):
+    rule = report["performance"]["rule"]
+    if not rule:
         return ""
-    order = {"up": "highest first", "down": "lowest first", None: "worst category first"}[rule["direction"]]
+    order = ORDERS[rule["direction"]]
     return f"The simple rule sorts wagons by one feature: {words.label(report, rule['feature'])}, {order}."

@@ -29,12 +29,13 @@ from wagonwatch.offline.training.outcomes import Flags
 from wagonwatch.offline.training.table import Labelled, labelled_table
 
 Json = dict[str, Any]
-# Who is judged: the model after its training ended, its trial, or a model that was trained elsewhere.
+# Which model is tested: the model itself on later time, its trial, or one that was trained elsewhere.
 Basis = Literal["later", "trial", "imported"]
 
 MISSING = "(missing)"
 MOST_COHORTS = 12
-_SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 2_000_000
+_SAMPLE_ROWS = 50_000
+_SAMPLE_CELLS = 2_000_000
 _ENOUGH_FAILURES = 100
 
 
@@ -43,20 +44,20 @@ class Study:
     model: RiskModel
     history: History
     table: Labelled
-    # A row for each of the table's: the attributes in use for cohorts, as text.
+    # For each row of the table, the attributes that cohorts may use, as text.
     attributes: pl.DataFrame
     # The model whose performance is measured, and the rows of the table that it did not learn from.
-    judged_model: RiskModel
-    is_judged: Flags
+    tested_model: RiskModel
+    is_tested: Flags
     basis: Basis
 
     @cached_property
-    def judged(self) -> Labelled:
-        return self.table.take(self.is_judged)
+    def tested(self) -> Labelled:
+        return self.table.take(self.is_tested)
 
     @cached_property
-    def judged_risk(self) -> Floats:
-        return self.judged_model.risk(self.judged.rows.values)
+    def tested_risk(self) -> Floats:
+        return self.tested_model.risk(self.tested.rows.values)
 
     @cached_property
     def sample(self) -> Labelled:
@@ -101,7 +102,7 @@ class Study:
     def rows(self, count: int) -> Floats:
         return self.sample.rows.values[:count]
 
-    def shown(self, j: int, values: Floats) -> list[Any]:
+    def json_values(self, j: int, values: Floats) -> list[Any]:
         """Values as JSON gives them: a category as its text, and a missing number as None."""
         if self.categorical[j]:
             return [self.table.rows.categories.get(key, MISSING) for key in values.tolist()]
@@ -112,14 +113,16 @@ def open_study(data: Path, model_folder: Path, cohorts: Sequence[str] = ()) -> S
     """An attribute is read if it has few values, or if its name occurs in one of `cohorts`."""
     files = read_files(model_folder)
     model = open_model(files, str(model_folder))
-    fleet, history = model.fleet, open_history(data, model.fleet)
+    fleet = model.fleet
+    history = open_history(data, model.fleet)
     names = [
         name
         for name in history.attributes
         if any(name in plain_name(text) for text in cohorts)
         or 1 < history.wagons[name].drop_nulls().n_unique() <= MOST_COHORTS
     ]
-    # Read as further features, so that a wagon which changes depot counts for each in its time.
+    # Attributes are read as extra features, so that each snapshot has the depot of its own time.
+    # The NUL keeps their names apart from those of real features.
     probes: dict[str, Feature] = {
         f"\0{name}": Attribute(type="attribute", attribute=name, categorical=True) for name in names
     }
@@ -131,22 +134,24 @@ def open_study(data: Path, model_folder: Path, cohorts: Sequence[str] = ()) -> S
     table = replace(wide, rows=replace(wide.rows, values=np.ascontiguousarray(own)))
     attributes = feature_table(FleetConfig.model_construct(features=probes), replace(wide.rows, values=extra))
     attributes = attributes.rename(dict(zip(probes, names, strict=True)))
-    return Study(model, history, table, attributes, *_unseen_time(files, model, table))
+    return Study(model, history, table, attributes, *_choose_test(files, model, table))
 
 
-def _unseen_time(files: ModelFiles, model: RiskModel, table: Labelled) -> tuple[RiskModel, Flags, Basis]:
-    """Time after training judges the model itself, so it is preferred once it holds enough failures."""
-    card, trial = model.card, open_trial(files, model)
+def _choose_test(files: ModelFiles, model: RiskModel, table: Labelled) -> tuple[RiskModel, Flags, Basis]:
+    """Choose the model and the rows to test. Time after training is best, once it holds enough failures."""
+    card = model.card
+    trial = open_trial(files, model)
     choices: list[tuple[RiskModel, Flags, Basis]] = []
     if card.trained_until:
         choices.append((model, table.rows.as_of >= parse_time(card.trained_until), "later"))
     if card.held_out:
         held_out = table.rows.as_of >= parse_time(card.held_out.start)
         choices.append((trial, held_out, "imported" if trial is model else "trial"))
-    for least in (_ENOUGH_FAILURES, 1):
-        for choice in choices if least > 1 else choices[::-1]:
-            if table.failures(choice[1]) >= least and not table.label[choice[1]].all():
-                return choice
+    # With few failures in each, the held-out period is the longer, and so comes first.
+    for least, candidates in ((_ENOUGH_FAILURES, choices), (1, choices[::-1])):
+        for tested_model, is_tested, basis in candidates:
+            if table.failures(is_tested) >= least and not table.label[is_tested].all():
+                return tested_model, is_tested, basis
     since = card.held_out.start if card.held_out else card.trained_until
     raise UserError(
         f"The data has no failure to test the model on: it learnt from the time before {since}. "

@@ -11,27 +11,35 @@ from wagonwatch.core.events.batch import Floats
 from wagonwatch.offline.report.study import Json, Study
 
 DEPTH = 3
-_ROWS, _NAMED = 30_000, 4
+_ROWS = 30_000
+_NAMED_CATEGORIES = 4
+# A category's mean risk is smoothed, as if it had this many more rows at the fleet's.
+_PRIOR_ROWS = 20
 
 
 def measure(study: Study) -> Json:
     values = study.rows(_ROWS)
-    risk, columns = study.model.risk(values), values.copy()
+    risk = study.model.risk(values)
+    columns = values.copy()
     # Fidelity is measured on other wagons, since one wagon's snapshots are much alike.
-    wagon = np.unique(study.sample.rows.wagon[:_ROWS], return_inverse=True)[1]
-    checked = (wagon if wagon.max() >= 2 else np.arange(len(wagon))) % 3 == 2
+    _, wagon = np.unique(study.sample.rows.wagon[:_ROWS], return_inverse=True)
+    groups = wagon if wagon.max() >= 2 else np.arange(len(wagon))
+    checked = groups % 3 == 2
     for j in np.flatnonzero(study.categorical):
-        # As its mean risk, a category can be split by a threshold into the best two sets.
-        which = np.unique(values[:, j], return_inverse=True)[1]
-        sums, counts = (np.bincount(which, part * ~checked) for part in (risk, 1.0))
-        columns[:, j] = ((sums + 20 * risk[~checked].mean()) / (counts + 20))[which]
+        # Each category becomes its mean risk, so that one threshold finds the best split into two sets.
+        _, which = np.unique(values[:, j], return_inverse=True)
+        sums = np.bincount(which, risk * ~checked)
+        counts = np.bincount(which, ~checked)
+        columns[:, j] = ((sums + _PRIOR_ROWS * risk[~checked].mean()) / (counts + _PRIOR_ROWS))[which]
     columns = np.clip(columns, -1e30, 1e30).astype(np.float32)
     fitted = DecisionTreeRegressor(max_depth=DEPTH, min_samples_leaf=0.005, random_state=0)
     fitted.fit(columns[~checked], risk[~checked])
-    tree, reaches = fitted.tree_, fitted.decision_path(columns).toarray().astype(bool)
+    tree = fitted.tree_
+    reaches = fitted.decision_path(columns).toarray().astype(bool)
 
     def node(at: int, label: str, condition: str) -> Json:
-        j, sides = int(tree.feature[at]), [int(tree.children_left[at]), int(tree.children_right[at])]
+        j = int(tree.feature[at])
+        sides = [int(tree.children_left[at]), int(tree.children_right[at])]
         children = [
             node(
                 side,
@@ -56,9 +64,10 @@ def measure(study: Study) -> Json:
 def _condition(study: Study, j: int, values: Floats, word: str, threshold: float) -> str:
     if study.categorical[j]:
         keys, counts = np.unique(values, return_counts=True)
-        texts = study.shown(j, keys[np.argsort(-counts, kind="stable")])
-        more = f" and {len(texts) - _NAMED} more" if texts[_NAMED:] else ""
-        return f"{', '.join(texts[:_NAMED])}{more}"
+        texts = study.json_values(j, keys[np.argsort(-counts, kind="stable")])
+        named = ", ".join(texts[:_NAMED_CATEGORIES])
+        unnamed = len(texts) - _NAMED_CATEGORIES
+        return f"{named} and {unnamed} more" if unnamed > 0 else named
     missing = np.isnan(values)
     if missing.all() or not np.isfinite(threshold):
         return "missing" if missing.all() else "known"

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from wagonwatch.adapters.charts import Block, PageSection
 from wagonwatch.adapters.charts.theme import number
 from wagonwatch.offline.report.study import Json
 
 # Features beyond these get no charts of their own, though `report.json` has them all.
-CHARTED, UNFOLDED = 40, 6
+CHARTED = 40
+# This many are open when the page loads.
+UNFOLDED = 6
 
 
 def label(report: Json, name: str) -> str:
@@ -28,10 +31,21 @@ def with_unit(report: Json, name: str) -> str:
 
 
 def ticks(grid: Sequence[Any]) -> list[str]:
-    return [
-        value if isinstance(value, str) else "missing" if value is None else number(float(f"{value:.4g}"))
-        for value in grid
-    ]
+    return [_tick(value) for value in grid]
+
+
+def _tick(value: str | float | None) -> str:
+    if isinstance(value, str):
+        return value
+    return "missing" if value is None else number(float(f"{value:.4g}"))
+
+
+def fold_rest(blocks: Sequence[Block], heading: str, unfolded: int = UNFOLDED) -> list[Block]:
+    """The first blocks, then a folded section with the rest. Their number fills the `{}` in `heading`."""
+    rest = blocks[unfolded:]
+    if not rest:
+        return list(blocks)
+    return [*blocks[:unfolded], PageSection(heading.format(len(rest)), rest)]
 
 
 def figure(value: float | None, form: str = ".3f") -> str:

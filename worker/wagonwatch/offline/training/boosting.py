@@ -9,14 +9,14 @@ import numpy as np
 
 from wagonwatch.adapters.model_folder import TREES
 from wagonwatch.core.events.batch import Floats
-from wagonwatch.offline.training.learner import Settings, TrainingSet
+from wagonwatch.offline.training.learner import Hyperparameters, TrainingSet
 from wagonwatch.offline.training.split import Fold
 
 # Splits drawn at random (extra trees) did best on most fleets that were tried, so the search starts there.
-_USUAL: Settings = {"num_leaves": 12, "extra_trees": True, "learning_rate": 0.06}
-_QUICK: Settings = _USUAL | {"learning_rate": 0.1}
+_USUAL: Hyperparameters = {"num_leaves": 12, "extra_trees": True, "learning_rate": 0.06}
+_QUICK: Hyperparameters = _USUAL | {"learning_rate": 0.1}
 # Each change is kept if it lowers the loss.
-_CHANGES: list[Settings] = [{"extra_trees": False}, {"num_leaves": 31}, {"num_leaves": 4}]
+_CHANGES: list[Hyperparameters] = [{"extra_trees": False}, {"num_leaves": 31}, {"num_leaves": 4}]
 _MOST_TREES = 600
 _LEAST_TREES = 20
 _EARLY_STOPPING_ROUNDS = 30
@@ -28,17 +28,17 @@ class _Attempt(NamedTuple):
     """One cross-validation, with a booster for each fold."""
 
     loss: float
-    settings: Settings
+    settings: Hyperparameters
     boosters: list[lightgbm.Booster]
 
 
 def tune(
-    problem: TrainingSet, folds: Sequence[Fold], *, quick: bool, known: Settings | None
-) -> tuple[Settings, Floats]:
+    problem: TrainingSet, folds: Sequence[Fold], *, quick: bool, known: Hyperparameters | None
+) -> tuple[Hyperparameters, Floats]:
     data = _dataset(problem)
     fold_rows = [(np.flatnonzero(fold.train), np.flatnonzero(fold.test)) for fold in folds]
 
-    def attempt(settings: Settings) -> _Attempt:
+    def attempt(settings: Hyperparameters) -> _Attempt:
         result: dict[str, Any] = lightgbm.cv(
             _parameters(problem, settings),
             data,
@@ -65,7 +65,7 @@ def tune(
     return best.settings, log_odds
 
 
-def fit(problem: TrainingSet, settings: Settings) -> dict[str, bytes]:
+def fit(problem: TrainingSet, settings: Hyperparameters) -> dict[str, bytes]:
     booster = lightgbm.train(_parameters(problem, settings), _dataset(problem), settings["trees"])
     return {TREES: booster.model_to_string().encode()}
 
@@ -86,7 +86,7 @@ def _dataset(problem: TrainingSet) -> lightgbm.Dataset:
     )
 
 
-def _parameters(problem: TrainingSet, settings: Settings) -> dict[str, Any]:
+def _parameters(problem: TrainingSet, settings: Hyperparameters) -> dict[str, Any]:
     """No class weights: they would turn the risk into a mere score."""
     repeats = problem.repeats
     return {

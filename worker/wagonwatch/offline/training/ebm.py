@@ -11,12 +11,12 @@ from interpret.glassbox import ExplainableBoostingClassifier
 from wagonwatch.adapters.model_folder import TABLES
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.model.ebm.model import Ebm, Term
-from wagonwatch.offline.training.learner import Settings, TrainingSet
+from wagonwatch.offline.training.learner import Hyperparameters, TrainingSet
 from wagonwatch.offline.training.outcomes import Flags
 from wagonwatch.offline.training.split import Fold
 
 # interpret's own defaults take 14 bags of far smaller steps over 1,024 bins, and three pairs a feature.
-_USUAL: Settings = {
+_USUAL: Hyperparameters = {
     "outer_bags": 5,
     "interactions": 10,
     "max_bins": 64,
@@ -27,7 +27,7 @@ _USUAL: Settings = {
     "early_stopping_rounds": 20,
     "max_rounds": 2000,
 }
-_QUICK: Settings = _USUAL | {
+_QUICK: Hyperparameters = _USUAL | {
     "outer_bags": 2,
     "learning_rate": 0.08,
     "smoothing_rounds": 20,
@@ -39,8 +39,8 @@ _HELD_OUT_EVERY = 5
 
 
 def tune(
-    problem: TrainingSet, folds: Sequence[Fold], *, quick: bool, known: Settings | None
-) -> tuple[Settings, Floats]:
+    problem: TrainingSet, folds: Sequence[Fold], *, quick: bool, known: Hyperparameters | None
+) -> tuple[Hyperparameters, Floats]:
     """There is no search. The folds only give out-of-sample scores, for calibration."""
     settings = known or (_QUICK if quick else _USUAL)
     log_odds = np.full(len(problem.label), np.nan)
@@ -50,11 +50,11 @@ def tune(
     return settings, log_odds
 
 
-def fit(problem: TrainingSet, settings: Settings) -> dict[str, bytes]:
+def fit(problem: TrainingSet, settings: Hyperparameters) -> dict[str, bytes]:
     return {TABLES: to_tables(fit_interpret(problem, settings)).to_bytes()}
 
 
-def fit_interpret(problem: TrainingSet, settings: Settings, among: Flags | None = None) -> Any:
+def fit_interpret(problem: TrainingSet, settings: Hyperparameters, among: Flags | None = None) -> Any:
     which = slice(None) if among is None else among
     columns = problem.columns[which]
     label = problem.label[which]

@@ -11,7 +11,7 @@ from wagonwatch.core.model.coding import Coding
 from wagonwatch.core.model.profile import profile_inputs
 from wagonwatch.core.model.risk_model import RiskModel, to_risk
 from wagonwatch.offline.training.calibration import fit_line, line_with_mean
-from wagonwatch.offline.training.learner import Settings, TrainingSet, learner
+from wagonwatch.offline.training.learner import Hyperparameters, TrainingSet, learner
 from wagonwatch.offline.training.rule import best_rule
 from wagonwatch.offline.training.split import validation_folds
 from wagonwatch.offline.training.table import Labelled
@@ -33,7 +33,7 @@ def fit_model(
     kind: str = "lightgbm",
     *,
     quick: bool = False,
-    known: Settings | None = None,
+    known: Hyperparameters | None = None,
 ) -> Fitted:
     """Tune and calibrate on validation folds, then fit to all the rows.
 

@@ -12,7 +12,7 @@ from wagonwatch.offline.training.split import Fold
 # Each module is a `Learner`. Its files are opened by `adapters.model_folder.open_scorer`.
 KINDS = {"lightgbm": "wagonwatch.offline.training.boosting", "ebm": "wagonwatch.offline.training.ebm"}
 
-Settings = dict[str, Any]
+Hyperparameters = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Learner(Protocol):
     """The same problem must always give the same bytes."""
 
     def tune(
-        self, problem: TrainingSet, folds: Sequence[Fold], *, quick: bool, known: Settings | None
-    ) -> tuple[Settings, Floats]:
+        self, problem: TrainingSet, folds: Sequence[Fold], *, quick: bool, known: Hyperparameters | None
+    ) -> tuple[Hyperparameters, Floats]:
         """The chosen settings, which must be JSON, and each row's out-of-sample log-odds.
 
         A row's log-odds come from a fit to the training side of the fold that tests it. They are NaN
@@ -43,7 +43,7 @@ class Learner(Protocol):
         `known` are the settings found on an earlier part of the same history: no new search is needed.
         """
 
-    def fit(self, problem: TrainingSet, settings: Settings) -> dict[str, bytes]:
+    def fit(self, problem: TrainingSet, settings: Hyperparameters) -> dict[str, bytes]:
         """The files of a model of all the rows."""
 
 

@@ -72,7 +72,8 @@ async def close(person: Operator, live: LiveFleetDep, order: CloseOrder, respons
 async def _send(
     live: LiveFleet, person: Person, kind: type[OperatorAction], order: Order, response: Response
 ) -> Receipt:
-    broker, fields = live.link.broker, order.model_dump(exclude={"wagon_id"}) | {"by": person.name}
+    broker = live.connections.broker
+    fields = order.model_dump(exclude={"wagon_id"}) | {"by": person.name}
     try:
         async with asyncio.timeout(_WAIT_SECONDS + 2 * PATIENCE):
             action, applied = await act(broker, live.fleet, kind, order.wagon_id, _WAIT_SECONDS, **fields)

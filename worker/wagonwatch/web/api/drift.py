@@ -39,7 +39,7 @@ class Drift(BaseModel):
 @router.get("/model/drift")
 async def read_drift(sample: Sampled) -> Drift:
     """The sample of live wagons against the model's sample of its training rows."""
-    return await sample.live.link.score(_measure, sample)
+    return await sample.live.connections.score(_measure, sample)
 
 
 def distance(before: Floats, after: Floats, is_category: bool = False) -> float:
@@ -55,14 +55,20 @@ def distance(before: Floats, after: Floats, is_category: bool = False) -> float:
 
 
 def _measure(sample: Sample) -> Drift:
-    background, model, wording = sample.live.background, sample.runtime.model, sample.runtime.writer.wording
+    background = sample.live.background
+    model = sample.runtime.model
+    wording = sample.runtime.writer.wording
     rows = 0 if background is None else len(background)
     if background is None or not rows or not sample.slots:
         return Drift(sample=sample.about, training_rows=rows, drifted_from=None, features=[])
-    limit = max(_MATTERS, math.sqrt(math.log(2 / _CHANCE) / 2 * (1 / rows + 1 / len(sample.slots))))
-    shares, kinds = model.explain(background), [feature.is_category for feature in wording.features]
+    # The critical value of the two-sample Kolmogorov-Smirnov test.
+    by_chance = math.sqrt(math.log(2 / _CHANCE) / 2 * (1 / rows + 1 / len(sample.slots)))
+    limit = max(_MATTERS, by_chance)
+    shares = model.explain(background)
+    kinds = [feature.is_category for feature in wording.features]
     typical = [_typical(column, kind) for column, kind in zip(sample.values.T, kinds, strict=True)]
-    usual, found = wording.values(typical, sample.states.categories), []
+    usual = wording.values(typical, sample.states.categories)
+    found = []
     for j, name in enumerate(model.fleet.feature_names):
         gap = distance(background[:, j], sample.values[:, j], kinds[j])
         effect = distance(shares[:, j], sample.contributions[:, j])

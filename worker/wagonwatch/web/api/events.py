@@ -25,16 +25,19 @@ _QUIET_SECONDS = 10
 _BRIEF = ("wagon_id", "alert_id", "status", "severity", "risk")
 
 
-async def newest_event(link: Connections) -> str:
-    newest = await link.registry.client.xrevrange(link.keys.stream, count=1)
-    return newest[0][0].decode() if newest else _START
+async def newest_event(connections: Connections) -> str:
+    newest = await connections.registry.client.xrevrange(connections.keys.stream, count=1)
+    if not newest:
+        return _START
+    entry_id, _ = newest[0]
+    return str(entry_id.decode())
 
 
 @router.get(
     "/events", response_class=StreamingResponse, responses={200: {"content": {"text/event-stream": {}}}}
 )
 async def follow_events(
-    link: ConnectionsDep,
+    connections: ConnectionsDep,
     after: Annotated[str | None, Query(pattern=_ID, description="By default, now.")] = None,
     last_event_id: Annotated[str | None, Header(pattern=_ID, description="Wins over `after`.")] = None,
     brief: Annotated[bool, Query(description="Cut `data` down to ids, status, severity and risk.")] = False,
@@ -43,38 +46,43 @@ async def follow_events(
 
     If messages can no longer be had, a `reset` comes in their place: read the worklist again.
     """
-    newest = await newest_event(link)
-    events = _follow(link, last_event_id or after or newest, brief)
+    newest = await newest_event(connections)
+    events = _follow(connections, last_event_id or after or newest, brief)
     return EventSourceResponse(events, headers={"X-Accel-Buffering": "no"})
 
 
-async def _follow(link: Connections, place: str, brief: bool) -> AsyncIterator[bytes]:
-    yield format_sse_event(event="ready", id=place, data_str="{}", retry=1000)
+async def _follow(connections: Connections, last_id: str, brief: bool) -> AsyncIterator[bytes]:
+    yield format_sse_event(event="ready", id=last_id, data_str="{}", retry=1000)
     checked = 0.0
     # On an outage the response ends, and the client comes back with its last id.
     with suppress(UnavailableError, *REDIS_ERRORS):
-        while not link.closing:
-            async with link.quick_turns:
-                entries = await link.registry.client.xrange(link.keys.stream, f"({place}", count=_AT_ONCE)
+        while not connections.closing:
+            async with connections.quick_slots:
+                entries = await connections.registry.client.xrange(
+                    connections.keys.stream, f"({last_id}", count=_AT_ONCE
+                )
             if not entries and time.monotonic() - checked < _QUIET_SECONDS:
                 await asyncio.sleep(_POLL_SECONDS)
                 continue
             checked = time.monotonic()
-            # Asked afterwards: if our place is still there, nothing between it and these was trimmed.
-            if not await _holds(link, place):
-                place = await newest_event(link)
-                yield format_sse_event(event="reset", id=place, data_str="{}")
+            # Checked after the read: if the last entry sent is still there, none after it was trimmed.
+            if not await _still_in_stream(connections, last_id):
+                last_id = await newest_event(connections)
+                yield format_sse_event(event="reset", id=last_id, data_str="{}")
             elif entries:
-                place = entries[-1][0].decode()
+                newest_id, _ = entries[-1]
+                last_id = newest_id.decode()
                 yield b"".join(_event(entry_id, fields[b"data"], brief) for entry_id, fields in entries)
             else:
                 yield KEEPALIVE_COMMENT
 
 
-async def _holds(link: Connections, place: str) -> bool:
-    client, stream = link.registry.client, link.keys.stream
-    if place != _START:
-        return bool(await client.xrange(stream, place, place))
+async def _still_in_stream(connections: Connections, entry_id: str) -> bool:
+    """The stream's start counts as there until anything has been trimmed."""
+    client = connections.registry.client
+    stream = connections.keys.stream
+    if entry_id != _START:
+        return bool(await client.xrange(stream, entry_id, entry_id))
     if not await client.exists(stream):
         return True
     about = await client.xinfo_stream(stream)

@@ -30,7 +30,8 @@ async def draw_wagon(
     of: Annotated[Literal["alert", "latest"], Query(description="With no open alert, the latest.")] = "alert",
 ) -> Figures:
     """`force`, `waterfall` and `trail`."""
-    wagon, limits = await read_wagon(live, wagon_id), live.runtime.model.card.thresholds
+    wagon = await read_wagon(live, wagon_id)
+    limits = live.runtime.model.card.thresholds
     shown = (wagon.alert if wagon.alert and of == "alert" else wagon.assessment).model_dump()
     return {
         "force": charts.force(shown["reasons"], shown["base_risk"], shown["fleet_risk"]),
@@ -42,9 +43,11 @@ async def draw_wagon(
 @router.post("/what-if", responses=problems(400, 404, 413))
 async def draw_what_if(live: LiveFleetDep, given: Supposition) -> Figures:
     """`waterfall` and, for a `curve`, `ice`."""
-    result, limits = await what_if(live, given), live.runtime.model.card.thresholds
+    result = await what_if(live, given)
+    limits = live.runtime.model.card.thresholds
     figures = {"waterfall": _waterfall(result.model_dump(), limits)}
-    if curve := result.curve:
+    curve = result.curve
+    if curve:
         figures["ice"] = charts.ice(
             curve.grid,
             curve.risks,
@@ -59,10 +62,12 @@ async def draw_what_if(live: LiveFleetDep, given: Supposition) -> Figures:
 @router.get("/fleet")
 async def draw_fleet(sample: Sampled, cohort: CohortName = None) -> Figures:
     """`distribution`, `importance` and `beeswarm`. None for a cohort with no wagon."""
-    summary, rows = await read_fleet(sample, cohort), members(sample, cohort)
+    summary = await read_fleet(sample, cohort)
+    rows = members(sample, cohort)
     if not summary.sampled:
         return {}
-    spread, limits = summary.distribution, sample.runtime.model.card.thresholds
+    spread = summary.distribution
+    limits = sample.runtime.model.card.thresholds
     wording = sample.runtime.writer.wording
     return {
         "distribution": charts.histogram(
@@ -115,7 +120,8 @@ def _trail(wagon: Wagon, limits: Thresholds) -> Figure:
     days = [point.day.isoformat() for point in wagon.trail]
     works: dict[str, list[str]] = {}
     for work in reversed(wagon.maintenance):
-        if (day := work.time.date().isoformat()) >= days[0]:
+        day = work.time.date().isoformat()
+        if day >= days[0]:
             works.setdefault(day, []).append(" ".join(filter(None, (work.component, work.kind, work.code))))
     return charts.lines(
         [Series("risk", days, [point.risk for point in wagon.trail], "line" if len(days) > 20 else "both")],

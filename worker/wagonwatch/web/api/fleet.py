@@ -65,13 +65,16 @@ def members(sample: Sample, cohort: str | None) -> Mask:
 @router.get("/fleet")
 async def read_fleet(sample: Sampled, cohort: CohortName = None) -> FleetSummary:
     """The risk distribution, live global importance, and cohorts."""
-    rows, limits = members(sample, cohort), sample.runtime.model.card.thresholds
-    risks, raise_at = sample.risks[rows], limits.raise_at
+    rows = members(sample, cohort)
+    limits = sample.runtime.model.card.thresholds
+    risks = sample.risks[rows]
+    raise_at = limits.raise_at
     highest = risks.max(initial=limits.critical_at)
     highest = max([highest, *(risk for risk, _ in await sample.live.fleet.ranked(1))])
     edges = np.linspace(0, next(reach for reach in _REACHES if reach >= highest), _BINS + 1)
     if cohort:
-        wagons, over = np.histogram(risks, edges)[0], int((risks >= raise_at).sum())
+        wagons, _ = np.histogram(risks, edges)
+        over = int((risks >= raise_at).sum())
     else:
         over, *from_edge = await sample.live.fleet.count_from([raise_at, *edges[:-1].tolist()])
         # The counts are not of one instant, so a difference may dip under zero.
@@ -89,8 +92,10 @@ async def read_fleet(sample: Sampled, cohort: CohortName = None) -> FleetSummary
 
 
 def _importance(sample: Sample, contributions: Floats) -> list[Importance]:
-    names, labels = sample.runtime.model.fleet.feature_names, sample.runtime.writer.wording.labels
-    sizes, means = np.abs(contributions).mean(axis=0), contributions.mean(axis=0)
+    names = sample.runtime.model.fleet.feature_names
+    labels = sample.runtime.writer.wording.labels
+    sizes = np.abs(contributions).mean(axis=0)
+    means = contributions.mean(axis=0)
     return [
         Importance(feature=names[j], label=labels[j], mean_absolute=sizes[j], mean=means[j])
         for j in np.argsort(-sizes, kind="stable")
@@ -99,19 +104,20 @@ def _importance(sample: Sample, contributions: Floats) -> list[Importance]:
 
 def _cohorts(sample: Sample, attribute: str) -> list[Cohort]:
     values, codes, counts = np.unique(sample.attributes[attribute], return_inverse=True, return_counts=True)
-    raise_at, usual = sample.runtime.model.card.thresholds.raise_at, sample.contributions.mean(axis=0)
+    raise_at = sample.runtime.model.card.thresholds.raise_at
+    usual = sample.contributions.mean(axis=0)
+    labels = sample.runtime.writer.wording.labels
     found = []
     for code in np.argsort(-counts, kind="stable")[:_COHORTS]:
-        risks, excess = sample.risks[codes == code], sample.contributions[codes == code].mean(axis=0) - usual
+        risks = sample.risks[codes == code]
+        excess = sample.contributions[codes == code].mean(axis=0) - usual
         found.append(
             Cohort(
                 value=values[code],
                 sampled=len(risks),
                 mean_risk=risks.mean(),
                 share_over_threshold=(risks >= raise_at).mean(),
-                top_reason=sample.runtime.writer.wording.labels[excess.argmax()]
-                if excess.max() > 1e-9
-                else None,
+                top_reason=labels[excess.argmax()] if excess.max() > 1e-9 else None,
             )
         )
     return sorted(found, key=lambda cohort: -cohort.mean_risk)

@@ -64,7 +64,7 @@ async def read_health(link: ConnectionsDep) -> Health:
 
 async def _overview(link: Connections, health: Health) -> Overview | None:
     try:
-        async with link.quick_turns, asyncio.timeout(PATIENCE):
+        async with link.quick_slots, asyncio.timeout(PATIENCE):
             return await read_overview(link.registry.client, link.keys, await link.deployment())
     except UnavailableError as error:
         health.note("redis", str(error))

@@ -67,10 +67,14 @@ class LiveModel(BaseModel):
 @router.get("/model")
 async def read_model(request: Request, live: LiveFleetDep) -> LiveModel:
     """Its thresholds, features, work orders and held-out results."""
-    model, writer, report = live.runtime.model, live.runtime.writer, None
-    fleet, card = model.fleet, model.card
-    if folder := request.app.state.report:
-        with suppress(UserError):  # It may be being made anew.
+    model = live.runtime.model
+    writer = live.runtime.writer
+    report = None
+    fleet = model.fleet
+    card = model.card
+    folder = request.app.state.report
+    if folder:
+        with suppress(UserError):  # `wagonwatch report` may be rewriting the folder.
             report = ReportInfo(url="/report", model_id=await asyncio.to_thread(report_model, folder))
     features = [
         FeatureInfo(

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from datetime import date
 from functools import lru_cache
-from itertools import pairwise
 
 import numpy as np
 from fastapi import APIRouter
@@ -11,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from wagonwatch.core.events.batch import read_label
 from wagonwatch.core.events.rows import RENEWING_KINDS
+from wagonwatch.core.model.calibration_bands import calibration_bands
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.state import record as rec
 from wagonwatch.core.times import DAY, NEVER, parse_time, to_datetime
@@ -23,8 +23,6 @@ from wagonwatch_schemas.events import KINDS
 router = APIRouter(tags=["model"])
 
 _DAY = np.dtype([("wagon", "i8"), ("day", "i8"), ("risk", "f8"), ("failed", "?"), ("worked", "?")])
-# Shares of the wagon-days, lowest risk first. The top is cut finest, as alerts come from there.
-_BANDS = (0.5, 0.8, 0.95, 0.99)
 _RENEWING = np.array([kind in RENEWING_KINDS for kind in KINDS])
 
 
@@ -66,7 +64,7 @@ class Findings(BaseModel):
 @router.get("/model/outcomes")
 async def read_outcomes(sample: Sampled) -> Outcomes:
     """Real precision and calibration, from each wagon's daily risks and its maintenance."""
-    return await sample.live.link.score(_judge, sample)
+    return await sample.live.connections.score(_measure, sample)
 
 
 @router.get("/model/findings")
@@ -97,16 +95,14 @@ async def read_findings(live: LiveFleetDep) -> Findings:
 
 # The model page asks twice: for the figures, and for the chart.
 @lru_cache(maxsize=1)
-def _judge(sample: Sample) -> Outcomes:
+def _measure(sample: Sample) -> Outcomes:
     model = sample.runtime.model
     # The model has seen what followed any earlier day.
     since = parse_time(model.card.trained_until) if model.card.trained_until else NEVER
     parts = [_closed_days(model, sample.states[slot], slot, since) for slot in sample.slots]
     days = np.frombuffer(b"".join(part.tobytes() for part in parts), _DAY)
     high = days["risk"] >= model.card.thresholds.raise_at
-    # Cut by value, so that equal risks stay together.
-    cuts = np.unique(np.quantile(days["risk"], _BANDS)) if len(days) else np.zeros(0)
-    bands = [days[(days["risk"] > low) & (days["risk"] <= top)] for low, top in pairwise([-1, *cuts, 1])]
+    bands = [days[band] for band in calibration_bands(days["risk"])]
     return Outcomes(
         sample=sample.about,
         first_day=to_datetime(days["day"].min() * DAY).date() if len(days) else None,
@@ -126,26 +122,35 @@ def _judge(sample: Sample) -> Outcomes:
                 observed=band["failed"].mean(),
             )
             for band in bands
-            if len(band)
         ],
     )
 
 
 def _closed_days(model: RiskModel, record: rec.Record, slot: int, since: int) -> rec.Rows:
-    """A day's risk is its last, at an hour that is not kept. So its horizon runs from the day's end."""
-    label, (days, risks) = model.fleet.label, daily_risks(record)
-    starts, horizon = (days + 1) * DAY, round(label.horizon_days * DAY)
+    """A wagon's scored days whose horizon has ended, each with what followed it.
+
+    A day's risk is its last, at an hour that is not kept, so its horizon runs from the day's end.
+    """
+    label = model.fleet.label
+    days, risks = daily_risks(record)
+    starts = (days + 1) * DAY
+    horizon = round(label.horizon_days * DAY)
     closed = (days * DAY >= since) & (starts + horizon <= rec.read_head(record)["clock"])
-    found, starts = np.zeros(closed.sum(), _DAY), starts[closed]
+    found = np.zeros(closed.sum(), _DAY)
+    starts = starts[closed]
     if not len(found):
         return found
-    works = rec.read_rows(record, rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW)
-    works = works[(works["cancelled"] == 0) & (works["time"] >= starts[0])]
-    failures = np.array([label.matches(KINDS[w["kind"]], *read_label(w["label"])[:2]) for w in works], bool)
-    for name, which in (("failed", failures), ("worked", _RENEWING[works["kind"]])):
-        times = works["time"][which]
+    maintenance = rec.read_rows(record, rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW)
+    maintenance = maintenance[(maintenance["cancelled"] == 0) & (maintenance["time"] >= starts[0])]
+    failures = np.array(
+        [label.matches(KINDS[w["kind"]], *read_label(w["label"])[:2]) for w in maintenance], bool
+    )
+    for name, which in (("failed", failures), ("worked", _RENEWING[maintenance["kind"]])):
+        times = maintenance["time"][which]
         found[name] = times.searchsorted(starts + horizon) > times.searchsorted(starts)
-    found["wagon"], found["day"], found["risk"] = slot, days[closed], risks[closed]
+    found["wagon"] = slot
+    found["day"] = days[closed]
+    found["risk"] = risks[closed]
     return found
 
 

@@ -10,7 +10,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 from wagonwatch.core.alerts.reasons import Json, points_per_log_odds
 from wagonwatch.web.connections import LiveFleet, LiveFleetDep
 from wagonwatch.web.errors import problems
-from wagonwatch.web.paging import Cursor, Limit, Next, cursor_at, place_of
+from wagonwatch.web.paging import Cursor, Limit, Next, cursor_at, position_of
 from wagonwatch.web.services.inspection import Inspection, inspect, spellings
 from wagonwatch.web.services.selection import Choice, Selection
 from wagonwatch_schemas.alerts import (
@@ -46,7 +46,7 @@ class Ranking(BaseModel):
     next: Next
 
 
-class Explanation(BaseModel):
+class RiskExplanation(BaseModel):
     risk: float
     base_log_odds: float
     base_risk: float
@@ -54,7 +54,7 @@ class Explanation(BaseModel):
     reasons: list[Reason] = Field(description="Every feature. With the base, they add up to `risk`.")
 
 
-class Assessment(Explanation):
+class Assessment(RiskExplanation):
     """What an alert would say, were it raised now. Bad inputs are set aside, as they are in alerts."""
 
     as_of: AwareDatetime
@@ -78,7 +78,7 @@ class PastAlert(BaseModel):
     history: list[HistoryEntry]
 
 
-class Wagon(Explanation):
+class Wagon(RiskExplanation):
     """`risk` and `reasons` are the latest score, on the data as reported, as in `/api/wagons`."""
 
     wagon_id: str
@@ -107,11 +107,12 @@ async def list_wagons(
     """Latest scores, highest risk first."""
     if q.strip():
         return await _search(live, q, limit)
-    places = await live.fleet.ranked(limit + 1, place_of(cursor))
+    positions = await live.fleet.ranked(limit + 1, position_of(cursor))
+    (total,) = await live.fleet.count_from([0])
     return Ranking(
-        items=await _rows(live, [wagon_id for _, wagon_id in places[:limit]]),
-        total=(await live.fleet.count_from([0]))[0],
-        next=cursor_at(places[-2]) if len(places) > limit else None,
+        items=await _rows(live, [wagon_id for _, wagon_id in positions[:limit]]),
+        total=total,
+        next=cursor_at(positions[-2]) if len(positions) > limit else None,
     )
 
 
@@ -130,7 +131,9 @@ async def read_wagon_by_query(live: LiveFleetDep, wagon_id: WagonId) -> Wagon:
 
 
 def _describe(wagon: Inspection) -> Json:
-    assessment, alert_state, past = wagon.assess(), wagon.alert_state, None
+    assessment = wagon.assess()
+    alert_state = wagon.alert_state
+    past = None
     if alert_state and not alert_state.is_open:
         past = {
             "alert_id": alert_state.alert_id,
@@ -150,9 +153,9 @@ def _describe(wagon: Inspection) -> Json:
 
 async def _search(live: LiveFleet, typed: str, limit: int) -> Ranking:
     alerted = Selection(await live.open_alerts(), live.runtime.model.fleet, Choice(q=typed)).page(limit)
-    items = (await _rows(live, list({*spellings(live, typed), *(wagon_id for _, wagon_id in alerted)})))[
-        :limit
-    ]
+    candidates = {*spellings(live, typed), *(wagon_id for _, wagon_id in alerted)}
+    rows = await _rows(live, list(candidates))
+    items = rows[:limit]
     return Ranking(items=items, total=len(items), next=None)
 
 
@@ -163,12 +166,11 @@ async def _rows(live: LiveFleet, wagon_ids: list[str]) -> list[RankedWagon]:
 
 
 def _top_reason(live: LiveFleet, score: Json) -> str | None:
-    wording, names, shares = (
-        live.runtime.writer.wording,
-        live.runtime.model.fleet.feature_names,
-        score["contributions"],
-    )
-    name, base = max(shares, key=shares.get), score["base_log_odds"]
+    wording = live.runtime.writer.wording
+    names = live.runtime.model.fleet.feature_names
+    shares = score["contributions"]
+    name = max(shares, key=shares.get)
+    base = score["base_log_odds"]
     # Until the fleet is rescored, a score may come from the model before.
     if shares[name] <= 0 or score["model_id"] != live.runtime.model.model_id:
         return None

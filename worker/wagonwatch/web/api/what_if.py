@@ -11,7 +11,7 @@ from wagonwatch.core.config.fleet import suggest
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Floats, category_key
 from wagonwatch.core.model.risk_model import RiskModel
-from wagonwatch.web.api.wagons import Explanation
+from wagonwatch.web.api.wagons import RiskExplanation
 from wagonwatch.web.connections import LiveFleetDep
 from wagonwatch.web.errors import problems
 from wagonwatch.web.services.inspection import Inspection, inspect
@@ -42,7 +42,7 @@ class Curve(BaseModel):
     risks: list[float]
 
 
-class WhatIf(Explanation):
+class WhatIf(RiskExplanation):
     """The model's estimate, which is not a proven effect."""
 
     risk_before: float

@@ -15,7 +15,7 @@ from wagonwatch.adapters.files import csv_bytes
 from wagonwatch.core.alerts.reasons import Json
 from wagonwatch.web.api.events import newest_event
 from wagonwatch.web.connections import LiveFleet, LiveFleetDep
-from wagonwatch.web.paging import Cursor, Limit, Next, cursor_at, place_of
+from wagonwatch.web.paging import Cursor, Limit, Next, cursor_at, position_of
 from wagonwatch.web.services.selection import Choice, Counts, Plan, Selection, avoidable_costs
 from wagonwatch_schemas.alerts import AlertData
 
@@ -53,18 +53,19 @@ class Worklist(BaseModel):
 async def list_alerts(live: LiveFleetDep, choice: Annotated[PagedChoice, Query()]) -> Response:
     """The worklist, highest first."""
     # Asked first: a change reaches the worklist before it reaches the stream.
-    last_event_id = await newest_event(live.link)
+    last_event_id = await newest_event(live.connections)
     selection = Selection(await live.open_alerts(), live.runtime.model.fleet, choice)
-    places, (planned, plan) = selection.page(choice.limit + 1, place_of(choice.cursor)), selection.plan()
+    positions = selection.page(choice.limit + 1, position_of(choice.cursor))
+    planned, plan = selection.plan()
     page = {
         "total": int(np.count_nonzero(selection.chosen)),
-        "next": cursor_at(places[-2]) if len(places) > choice.limit else None,
+        "next": cursor_at(positions[-2]) if len(positions) > choice.limit else None,
         "plan": plan and plan.model_dump(),
         "counts": selection.counts().model_dump(),
         "facets": selection.facets(),
         "last_event_id": last_event_id,
     }
-    items = await _alerts(live, [wagon_id for _, wagon_id in places[: choice.limit]], choice.reasons)
+    items = await _alerts(live, [wagon_id for _, wagon_id in positions[: choice.limit]], choice.reasons)
     for item in items:
         item["planned"] = item["wagon_id"] in planned
     # The workers wrote these to the schema, and checking them again would take longer than all the rest.
@@ -75,11 +76,15 @@ async def list_alerts(live: LiveFleetDep, choice: Annotated[PagedChoice, Query()
 async def export_alerts(live: LiveFleetDep, choice: Annotated[Choice, Query()]) -> StreamingResponse:
     """Every alert that passes the filters or, with `slots`, the plan."""
     selection = Selection(await live.open_alerts(), live.runtime.model.fleet, choice)
-    wagon_ids = selection.plan()[0] if choice.slots else [w for _, w in selection.page(len(selection.used))]
+    if choice.slots:
+        wagon_ids, _ = selection.plan()
+    else:
+        wagon_ids = [wagon_id for _, wagon_id in selection.page(len(selection.used))]
 
     async def lines() -> AsyncIterator[bytes]:
-        # Without the mark, Excel reads accents in the machine's own code page.
-        yield codecs.BOM_UTF8 + (header := csv_bytes(_table([], live.attributes)))
+        header = csv_bytes(_table([], live.attributes))
+        # Without the byte order mark, Excel reads accents in the machine's own code page.
+        yield codecs.BOM_UTF8 + header
         for first in range(0, len(wagon_ids), _ROWS_AT_ONCE):
             alerts = await _alerts(live, wagon_ids[first : first + _ROWS_AT_ONCE], _CSV_REASONS)
             yield csv_bytes(_table(alerts, live.attributes)).removeprefix(header)
@@ -89,7 +94,8 @@ async def export_alerts(live: LiveFleetDep, choice: Annotated[Choice, Query()]) 
 
 
 async def _alerts(live: LiveFleet, wagon_ids: list[str], reasons: int | None) -> list[Json]:
-    alerts, fleet = [m["data"] for m in await live.fleet.last_messages(wagon_ids)], live.runtime.model.fleet
+    alerts = [m["data"] for m in await live.fleet.last_messages(wagon_ids)]
+    fleet = live.runtime.model.fleet
     for alert in alerts:
         work = alert["actions"][0] if alert["actions"] else {}
         saving = avoidable_costs(fleet, alert["risk"], work.get("risk", np.nan), work.get("cost", np.nan))
@@ -115,7 +121,8 @@ def _table(alerts: list[Json], attributes: list[str]) -> pl.DataFrame:
     }
     columns["work_cost"] = [first(alert["actions"], "cost") for alert in alerts]
     columns["risk_after_work"] = [first(alert["actions"], "risk") for alert in alerts]
-    columns["avoidable_cost"] = [(cost := alert["avoidable_cost"]) and round(cost, 2) for alert in alerts]
+    costs = [alert["avoidable_cost"] for alert in alerts]
+    columns["avoidable_cost"] = [None if cost is None else round(cost, 2) for cost in costs]
     for i in range(_CSV_REASONS):
         columns[f"reason_{i + 1}"] = [first(alert["reasons"][i:], "text") for alert in alerts]
     columns["data_quality"] = [

@@ -30,8 +30,11 @@ async def _viewer(
     tokens: Tokens = request.app.state.tokens
     if not tokens:
         return Person(name="local operator", role="operator")
-    session = request.cookies.get(_COOKIE, "")
-    if person := tokens.holder(bearer.credentials) if bearer else tokens.session_holder(session):
+    if bearer:
+        person = tokens.holder(bearer.credentials)
+    else:
+        person = tokens.session_holder(request.cookies.get(_COOKIE, ""))
+    if person:
         return person
     raise HTTPException(401, "Send a token as `Authorization: Bearer SECRET`, or sign in.", _CHALLENGE)
 
@@ -58,9 +61,11 @@ async def read_session(request: Request, person: Annotated[Person, signed_in]) -
 async def sign_in(request: Request, response: Response, given: SignIn) -> Session:
     """Exchange a token for a browser's cookie, which lasts a week."""
     tokens: Tokens = request.app.state.tokens
-    if not (person := tokens.holder(secret := given.token.strip())):
+    secret = given.token.strip()
+    person = tokens.holder(secret)
+    if not person:
         raise HTTPException(401, "That token is not known here.", _CHALLENGE)
-    # The Origin tells of TLS that ends at a proxy.
+    # Behind a proxy that ends TLS, only the Origin shows that the browser uses HTTPS.
     secure = request.headers.get("origin", request.url.scheme).startswith("https")
     response.set_cookie(
         _COOKIE, tokens.session(secret), SESSION_SECONDS, secure=secure, httponly=True, samesite="strict"

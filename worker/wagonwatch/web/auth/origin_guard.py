@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from wagonwatch.web.errors import refusal
+from wagonwatch.web.errors import error_response
 
 _HEADERS = {
     # Plotly styles what it draws inline.
@@ -29,16 +29,17 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-class Guard:
+class OriginGuard:
     def __init__(self, app: ASGIApp, hosts: Collection[str] | None) -> None:
         """`hosts` are the names to answer to, beside loopback's. None allows any."""
-        self.app, self.hosts = app, hosts
+        self.app = app
+        self.hosts = hosts
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
 
-        async def stamped(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 for name, value in _HEADERS.items():
@@ -47,11 +48,14 @@ class Guard:
             await send(message)
 
         cause = self._objection(scope)
-        return await (refusal(403, cause) if cause else self.app)(scope, receive, stamped)
+        responder = error_response(403, cause) if cause else self.app
+        return await responder(scope, receive, send_with_headers)
 
     def _objection(self, scope: Scope) -> str | None:
         headers = Headers(scope=scope)
-        host, origin, site = headers.get("host", ""), headers.get("origin"), headers.get("sec-fetch-site")
+        host = headers.get("host", "")
+        origin = headers.get("origin")
+        site = headers.get("sec-fetch-site")
         try:
             name = urlsplit(f"//{host}").hostname or ""
         except ValueError:
@@ -60,9 +64,10 @@ class Guard:
         if self.hosts is not None and not (is_loopback(name) or name in self.hosts):
             return "This server does not answer to that host name. Add it with `serve --allow-host`."
         follows_a_link = scope["method"] == "GET" and scope["path"] == "/"
-        # The browser's own word comes first, since a proxy may have rewritten the Host.
+        # Sec-Fetch-Site is trusted before Origin, since a proxy may have rewritten the Host.
         if site == "same-origin" or follows_a_link:
             return None
-        if site not in (None, "none") or (origin and origin.partition("://")[2] != host):
+        _, _, origin_host = (origin or "").partition("://")
+        if site not in (None, "none") or (origin and origin_host != host):
             return "Requests from other web pages are refused."
         return None

@@ -1,11 +1,13 @@
 """Named tokens, and the browser sessions that stand for them."""
 
+import hashlib
 import hmac
 import re
 import time
 from dataclasses import dataclass, field
 from typing import Literal
 
+from itsdangerous import BadSignature, TimestampSigner
 from pydantic import BaseModel
 
 from wagonwatch.core.errors import UserError
@@ -15,7 +17,11 @@ SESSION_SECONDS = 7 * 24 * 3600
 
 _SHORTEST = 16
 FORM = f"NAME:viewer:SECRET or NAME:operator:SECRET, with a secret of {_SHORTEST} characters or more"
-_ENTRY = re.compile(rf"([^:]{{1,{MAX_ID_LENGTH}}}?)\s*:\s*(viewer|operator)\s*:\s*([!-~]{{{_SHORTEST},}})")
+_ENTRY = re.compile(
+    rf"(?P<name>[^:]{{1,{MAX_ID_LENGTH}}}?)\s*:\s*"
+    r"(?P<role>viewer|operator)\s*:\s*"
+    rf"(?P<secret>[!-~]{{{_SHORTEST},}})"
+)
 
 
 class Person(BaseModel):
@@ -34,11 +40,12 @@ class Tokens:
         entries = [entry.strip() for line in lines for entry in line.split(",") if entry.strip()]
         people: dict[str, Person] = {}
         for number, entry in enumerate(entries, 1):
-            if not (match := _ENTRY.fullmatch(entry)):
+            match = _ENTRY.fullmatch(entry)
+            if not match:
                 raise UserError(f"Token {number} must be {FORM}. `openssl rand -hex 24` makes a secret.")
-            if match[3] in people:
+            if match["secret"] in people:
                 raise UserError(f"Token {number} has the secret of an earlier one. Give each its own.")
-            people[match[3]] = Person.model_validate({"name": match[1], "role": match[2]})
+            people[match["secret"]] = Person.model_validate({"name": match["name"], "role": match["role"]})
         return cls(people)
 
     def __bool__(self) -> bool:
@@ -48,17 +55,22 @@ class Tokens:
         return next((person for secret, person in self.people.items() if _same(secret, given)), None)
 
     def session(self, secret: str) -> str:
-        """Signed with the token, so that any server can check it, and withdrawing the token ends it."""
-        return _signed(secret, str(int(time.time()) + SESSION_SECONDS))
+        """A cookie signed with the token, so any server can check it and withdrawing the token ends it."""
+        return _signer(secret).sign("session").decode()
 
     def session_holder(self, session: str) -> Person | None:
-        until = session.partition(".")[0]
-        found = next((p for secret, p in self.people.items() if _same(_signed(secret, until), session)), None)
-        return found if found and int(until) > time.time() else None
+        for secret, person in self.people.items():
+            try:
+                _, signed_at = _signer(secret).unsign(session, return_timestamp=True)
+            except BadSignature:
+                continue
+            # Not `max_age`, which would also refuse a new cookie from a server whose clock is ahead.
+            return person if time.time() - signed_at.timestamp() < SESSION_SECONDS else None
+        return None
 
 
-def _signed(secret: str, until: str) -> str:
-    return f"{until}.{hmac.new(secret.encode(), f'session {until}'.encode(), 'sha256').hexdigest()}"
+def _signer(secret: str) -> TimestampSigner:
+    return TimestampSigner(secret, salt="wagonwatch.session", digest_method=hashlib.sha256)
 
 
 def _same(ours: str, given: str) -> bool:

@@ -58,25 +58,32 @@ class Sampler:
 
     async def draw(self, live: LiveFleet, fresh: bool) -> Sample:
         async with self._drawing:
-            last, (size,) = self._last, await live.fleet.count_from([0])
-            recent = last and last.live is live and datetime.now(UTC) - last.about.drawn_at < _KEPT_FOR
-            # A fleet that is still being loaded outgrows its sample at once.
-            if fresh or not (last and recent and size <= 1.1 * last.about.fleet):
-                try:
-                    # Partitions differ in size, so asking for just the fleet's number would miss some.
-                    states = await live.fleet.sample(
-                        _WAGONS if size > _WAGONS else size * len(live.fleet.stores)
-                    )
-                except UserError as error:
-                    raise UnavailableError(str(error)) from None
-                last = self._last = await live.link.score(_score, live, states, size)
-            return last
+            (size,) = await live.fleet.count_from([0])
+            if self._last and not fresh and _is_current(self._last, live, size):
+                return self._last
+            # Partitions differ in size, so asking for just the fleet's number would miss some.
+            wanted = _WAGONS if size > _WAGONS else size * len(live.fleet.stores)
+            try:
+                states = await live.fleet.sample(wanted)
+            except UserError as error:
+                raise UnavailableError(str(error)) from None
+            self._last = await live.connections.score(_score, live, states, size)
+            return self._last
+
+
+def _is_current(sample: Sample, live: LiveFleet, fleet_size: int) -> bool:
+    recent = datetime.now(UTC) - sample.about.drawn_at < _KEPT_FOR
+    # A fleet that is still being loaded outgrows its sample at once.
+    outgrown = fleet_size > 1.1 * sample.about.fleet
+    return sample.live is live and recent and not outgrown
 
 
 def _score(live: LiveFleet, states: WagonStates, size: int) -> Sample:
-    scoring, model = live.runtime.scoring, live.runtime.model
+    scoring = live.runtime.scoring
+    model = live.runtime.model
     inputs = scoring.read(states.records, make_steps(np.arange(len(states)), TICK, NEVER), scoring.no_events)
-    slots, values = inputs.scores["slot"].tolist(), inputs.reported
+    slots = inputs.scores["slot"].tolist()
+    values = inputs.reported
     rows = [live.runtime.writer.attributes(states[slot], states.categories) for slot in slots]
     return Sample(
         live=live,

@@ -11,12 +11,13 @@ from wagonwatch.adapters.redis.queries.open_alerts import SEVERITIES, STATUSES, 
 from wagonwatch.core.config.fleet import FleetConfig, suggest
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Floats
-from wagonwatch.web.paging import Place
+from wagonwatch.web.paging import Position
 from wagonwatch_schemas.alerts import Severity
 
 Mask = NDArray[np.bool_]
 Pair = Annotated[str, StringConstraints(pattern=r"^[^:]+:", max_length=400)]
 
+_EVN_DIGITS = 12
 _FACET_VALUES = 200
 # Puts an alert with no avoidable cost after all that have one.
 _LAST = -1e300
@@ -53,9 +54,10 @@ class Counts(BaseModel):
 
 def search_key(fleet: FleetConfig, typed: str) -> str:
     """A vehicle number is often written with its keeper's mark and its type, which may hold digits."""
-    if fleet.conventions.id_format == "evn" and (digits := re.sub(r"[^0-9]", "", typed)):
-        return digits[:12]
-    return typed
+    if fleet.conventions.id_format != "evn":
+        return typed
+    digits = re.sub(r"[^0-9]", "", typed)
+    return digits[:_EVN_DIGITS] or typed
 
 
 def split_pair(pair: str, attributes: list[str]) -> tuple[str, str]:
@@ -70,15 +72,21 @@ def split_pair(pair: str, attributes: list[str]) -> tuple[str, str]:
 
 def avoidable_costs(fleet: FleetConfig, risk: Floats, risk_after: Floats, cost: Floats) -> Floats:
     """The expected cost of failure that the suggested work removes, less its own. NaN where unknown."""
-    miss, visit = fleet.alerts.miss_cost or np.nan, fleet.alerts.visit_cost or np.nan
+    miss = fleet.alerts.miss_cost or np.nan
+    visit = fleet.alerts.visit_cost or np.nan
     return (risk - risk_after) * miss - cost if fleet.work_orders else risk * miss - visit
 
 
 class Selection:
-    """Use it before the next `await`, after which the columns may have changed."""
+    """The open alerts that pass a request's filters, in its order.
+
+    Use it before the next `await`, after which the columns of `alerts` may have changed.
+    """
 
     def __init__(self, alerts: OpenAlerts, fleet: FleetConfig, choice: Choice) -> None:
-        self.alerts, self.fleet, self.choice = alerts, fleet, choice
+        self.alerts = alerts
+        self.fleet = fleet
+        self.choice = choice
         if choice.order == "avoidable_cost" and not fleet.alerts.miss_cost:
             raise UserError("To order by cost, set miss_cost and visit_cost under [alerts] in fleet.toml.")
         self.used = alerts.used
@@ -87,7 +95,8 @@ class Selection:
             self._base &= np.array([status in choice.status for status in STATUSES])[alerts.states["status"]]
         if choice.severity:
             self._base &= alerts.states["severity"] == SEVERITIES.index(choice.severity)
-        if part := search_key(fleet, choice.q.strip()):
+        part = search_key(fleet, choice.q.strip())
+        if part:
             self._base &= alerts.containing(part) if folded(part) else self._holding(part)
         self._by_attribute: dict[str, Mask] = {}
         for name, value in (split_pair(pair, list(alerts.codes)) for pair in choice.attribute):
@@ -98,16 +107,18 @@ class Selection:
         if choice.order == "avoidable_cost":
             self._keys = np.fmax(avoidable_costs(fleet, **alerts.numbers), _LAST)
 
-    def page(self, limit: int, after: Place | None = None) -> list[Place]:
+    def page(self, limit: int, after: Position | None = None) -> list[Position]:
         return [(key, wagon_id) for key, wagon_id, _ in self._first(self.chosen, limit, after)]
 
     def plan(self) -> tuple[list[str], Plan | None]:
         if not self.choice.slots:
             return [], None
-        awake = self.chosen & (self.alerts.states["status"] != STATUSES.index("shelved"))
-        first = self._first(awake, self.choice.slots, None)
-        numbers = {name: column[[slot for *_, slot in first]] for name, column in self.alerts.numbers.items()}
-        priced, worked = self.fleet.alerts.miss_cost, self.fleet.work_orders
+        unshelved = self.chosen & (self.alerts.states["status"] != STATUSES.index("shelved"))
+        first = self._first(unshelved, self.choice.slots, None)
+        slots = [slot for _, _, slot in first]
+        numbers = {name: column[slots] for name, column in self.alerts.numbers.items()}
+        priced = self.fleet.alerts.miss_cost
+        worked = self.fleet.work_orders
         return [wagon_id for _, wagon_id, _ in first], Plan(
             wagons=len(first),
             expected_failures=numbers["risk"].sum(),
@@ -122,7 +133,7 @@ class Selection:
             return {name: int(np.count_nonzero(self.used & (states == i))) for i, name in enumerate(names)}
 
         return Counts(
-            status=tally("status", STATUSES[:3]),
+            status=tally("status", tuple(status for status in STATUSES if status != "resolved")),
             severity=tally("severity", SEVERITIES),
             expected_failures=self.alerts.numbers["risk"][self.used].sum(),
         )
@@ -131,12 +142,14 @@ class Selection:
         """Each attribute's commonest values among the alerts that pass the other filters."""
         facets = {}
         for name, codes in self.alerts.codes.items():
-            counts, values = np.bincount(self.alerts.attributes[name][self._without(name)]), list(codes)
+            counts = np.bincount(self.alerts.attributes[name][self._without(name)])
+            values = list(codes)
             common = np.argsort(-counts, kind="stable")[:_FACET_VALUES]
             facets[name] = dict(sorted((values[code], int(counts[code])) for code in common if counts[code]))
         return facets
 
     def _without(self, skipped: str | None) -> Mask:
+        """The alerts that pass every filter but the one on the attribute `skipped`."""
         masks = [mask for name, mask in self._by_attribute.items() if name != skipped]
         return np.logical_and.reduce([self._base, *masks])  # type: ignore[no-any-return]
 
@@ -146,12 +159,14 @@ class Selection:
         found[: len(self.alerts.wagon_ids)] = [marks in wagon_id for wagon_id in self.alerts.wagon_ids]
         return found
 
-    def _first(self, among: Mask, limit: int, after: Place | None) -> list[tuple[float, str, int]]:
+    def _first(self, among: Mask, limit: int, after: Position | None) -> list[tuple[float, str, int]]:
         """Keys, wagon ids and slots, highest first."""
-        keys, ids = self._keys, self.alerts.wagon_ids
+        keys = self._keys
+        ids = self.alerts.wagon_ids
         if after:
-            tied = [slot for slot in np.flatnonzero(among & (keys == after[0])) if ids[slot] < after[1]]
-            among = among & (keys < after[0])
+            last_key, last_id = after
+            tied = [slot for slot in np.flatnonzero(among & (keys == last_key)) if ids[slot] < last_id]
+            among = among & (keys < last_key)
             among[tied] = True
         slots = np.flatnonzero(among)
         if len(slots) > limit:
