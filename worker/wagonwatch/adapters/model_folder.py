@@ -85,7 +85,7 @@ def open_scorer(kind: str, files: Mapping[str, bytes]) -> Scorer:
 
 
 def open_trial(files: Mapping[str, bytes], model: RiskModel) -> RiskModel:
-    """The model to judge on `card.held_out`. An imported model has no trial, and stands for itself."""
+    """The model to test on `card.held_out`. An imported model has no trial, and stands for itself."""
     own = {name.removeprefix(TRIAL): content for name, content in files.items() if name.startswith(TRIAL)}
     if not own:
         return model

@@ -57,10 +57,12 @@ class Facts:
 
 
 def _repairs(fleet: FleetConfig, events: Events) -> pl.DataFrame:
-    works = events.take(events.rows["stream"] == MAINTENANCE)
+    maintenance = events.take(events.rows["stream"] == MAINTENANCE)
     # The `failure` flag is borrowed to mark repairs, since it is carried through corrections.
-    works.rows["failure"] = np.isin(works.rows["kind"], [KINDS.index(kind) for kind in RENEWING_KINDS])
-    standing = standing_works(Timeline(fleet.layout, works, 0))
+    maintenance.rows["failure"] = np.isin(
+        maintenance.rows["kind"], [KINDS.index(kind) for kind in RENEWING_KINDS]
+    )
+    standing = standing_works(Timeline(fleet.layout, maintenance, 0))
     return standing.filter("failure").select(pl.col("wagon").cast(pl.Int64), "time")
 
 

@@ -118,16 +118,18 @@ def _waterfall(shown: Json, limits: Thresholds) -> Figure:
 
 def _trail(wagon: Wagon, limits: Thresholds) -> Figure:
     days = [point.day.isoformat() for point in wagon.trail]
-    works: dict[str, list[str]] = {}
+    work_by_day: dict[str, list[str]] = {}
     for work in reversed(wagon.maintenance):
         day = work.time.date().isoformat()
         if day >= days[0]:
-            works.setdefault(day, []).append(" ".join(filter(None, (work.component, work.kind, work.code))))
+            work_by_day.setdefault(day, []).append(
+                " ".join(filter(None, (work.component, work.kind, work.code)))
+            )
     return charts.lines(
         [Series("risk", days, [point.risk for point in wagon.trail], "line" if len(days) > 20 else "both")],
         y_title="Risk of failure",
         percent_y=True,
-        markers=[Mark(day, f"{day}: {', '.join(done)}") for day, done in works.items()],
+        markers=[Mark(day, f"{day}: {', '.join(done)}") for day, done in work_by_day.items()],
         thresholds=[Mark(limits.raise_at, "alert")],
         height=260,
     )
