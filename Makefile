@@ -2,10 +2,13 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint format bench constraints
+.PHONY: demo check test lint format bench constraints
 
 demo: $(VENV)/.installed
 	$(BIN)/wagonwatch demo
+
+check: lint
+	$(BIN)/pytest -q -n 2 --dist loadscope -m "not server and not slow" $(ARGS)
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 2 --dist loadscope $(ARGS)

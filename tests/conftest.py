@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -6,3 +7,38 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 pytest_plugins = ["tests.services", "tests.harness"]
+
+SERVER_FIXTURES = {"kafka", "redis_server", "apache_only"}
+
+# Folders and modules whose tests take long, or start servers or a browser without those fixtures.
+SLOW = [
+    "tests/alerts/test_replay.py",
+    "tests/backtest/test_simulated.py",
+    "tests/deploy/test_compose.py",
+    "tests/deploy/test_kubernetes.py",
+    "tests/ebm/test_commands.py",
+    "tests/examples/test_tasks.py",
+    "tests/faults",
+    "tests/forward/test_alertmanager.py",
+    "tests/local",
+    "tests/manual/test_tutorial.py",
+    "tests/report/test_report.py",
+    "tests/security",
+    "tests/test_demo.py",
+    "tests/training/test_training.py",
+    "tests/web",
+]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Mark the tests that `make check` leaves out, before `-m` chooses among them."""
+    slow_paths = [config.rootpath / name for name in SLOW]
+    for path in slow_paths:
+        if not path.exists():
+            raise pytest.UsageError(f"{path} is gone: update SLOW in tests/conftest.py")
+    for item in items:
+        if SERVER_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("server")
+        if any(item.path.is_relative_to(path) for path in slow_paths):
+            item.add_marker("slow")
