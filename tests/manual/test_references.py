@@ -82,3 +82,10 @@ def test_the_code_names_only_pages_that_exist():
 def test_the_readme_links_to_every_page():
     readme = read(ROOT / "README.md")
     assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_each_step_of_an_event_names_a_function_of_its_file():
+    steps = re.findall(r"^\| \d+ \| `(\S+)\.py` \| `(\S+)` \|", read(ROOT / "docs" / "architecture.md"), re.M)
+    assert steps
+    for path, function in steps:
+        assert callable(pkgutil.resolve_name(f"wagonwatch.{path.replace('/', '.')}:{function}"))
