@@ -26,7 +26,7 @@ class Wording:
         self.features = list(model.fleet.features.values())
         self.labels = [self.label(feature.label) or self._default_label(feature) for feature in self.features]
         self.groups = [feature.group for feature in self.features]
-        self._is_category = [feature.is_category for feature in self.features]
+        self._categorical = [j for j, feature in enumerate(self.features) if feature.is_category]
         self._is_counted = [feature.counted for feature in self.features]
         self._units = [f" {feature.unit}" if feature.unit else "" for feature in self.features]
         self._trained_categories = {
@@ -51,14 +51,11 @@ class Wording:
 
     def values(self, row: list[float], categories: Mapping[float, str]) -> list[Value]:
         """A row of features as messages give it: categories as text, and None for what is missing."""
-        values: list[Value] = []
-        for value, is_category in zip(row, self._is_category, strict=True):
-            if value != value:  # NaN
-                values.append(None)
-            elif is_category:
-                values.append(categories.get(value) or self._trained_categories.get(value))
-            else:
-                values.append(value)
+        # Only NaN differs from itself.
+        values: list[Value] = [None if value != value else value for value in row]
+        for j in self._categorical:
+            if values[j] is not None:
+                values[j] = categories.get(row[j]) or self._trained_categories.get(row[j])
         return values
 
     def value(self, j: int, value: Value) -> str:
@@ -94,7 +91,7 @@ class Wording:
         """Such as " (fleet median 95)"."""
         if self.usual[j] is None:
             return ""
-        phrase = self.phrases["commonest" if self._is_category[j] else "median"]
+        phrase = self.phrases["commonest" if j in self._categorical else "median"]
         return phrase.format(self.value(j, self.usual[j]))
 
     def _default_label(self, feature: Feature) -> str:

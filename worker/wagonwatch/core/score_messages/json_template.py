@@ -1,4 +1,4 @@
-"""Filling one JSON template for many rows. Building a dictionary for each costs more than explaining it."""
+"""Filling one JSON template for many rows. For a batch, this is faster than a dictionary for each."""
 
 from collections.abc import Sequence
 from typing import Any
