@@ -23,8 +23,8 @@ CLEAN = (
 )
 EXPECTED = pl.DataFrame(
     [
-        ("007", datetime(2024, 1, 15, 8, 30, tzinfo=UTC), None, None, 1200.5, None, 41.25),
-        ("Wé", datetime(2024, 2, 3, tzinfo=UTC), None, None, 99.0, None, None),
+        ("007", datetime(2024, 1, 15, 8, 30, tzinfo=UTC), None, None, 1200.5, None, None, 41.25),
+        ("Wé", datetime(2024, 2, 3, tzinfo=UTC), None, None, 99.0, None, None, None),
     ],
     schema=dict(TELEMETRY) | {"temp_c": pl.Float64},
     orient="row",

@@ -61,7 +61,7 @@ def test_it_never_overwrites_unasked(tmp_path):
     result = init(tmp_path, EXPORTS | {"fleet.toml": "mine"})
     assert (result.exit_code, (tmp_path / "fleet.toml").read_text()) == (1, "mine")
     assert init(tmp_path, None, "--force").exit_code == 0
-    assert read_fleet(tmp_path)[0].fleet.id_format == "evn"
+    assert read_fleet(tmp_path)[0].conventions.id_format == "evn"
 
 
 def test_it_says_what_it_cannot_guess(tmp_path):
@@ -86,7 +86,7 @@ def test_the_encoding_is_asked_for_and_kept(tmp_path):
 def test_frequent_readings_get_hourly_buckets(tmp_path):
     rows = "".join(f"A,2024-01-01T{n // 2:02}:{n % 2 * 30:02},{n}\n" for n in range(48))
     init(tmp_path, {"telemetry.csv": "wagon_id,time,temp\n" + rows})
-    assert read_fleet(tmp_path)[0].fleet.bucket == "1h"
+    assert read_fleet(tmp_path)[0].conventions.bucket == "1h"
 
 
 def test_an_empty_folder_is_refused(tmp_path):

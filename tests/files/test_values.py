@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from tests.files.folders import read, refusal, telemetry
 from wagonwatch.adapters.files import delimited
+from wagonwatch.adapters.files.history import MAINTENANCE
 from wagonwatch_schemas.events import MaintenanceEvent
 
 DAY, MOMENT = datetime(2024, 2, 15, tzinfo=UTC), datetime(2024, 2, 15, 17, 5, tzinfo=UTC)
@@ -228,7 +229,8 @@ def test_rows_are_judged_as_their_messages_are(tmp_path, rows):
             refused += any(cell.strip() for cell in row.values())
         else:
             expected.append(
-                event.model_dump() | {"time": event.time.replace(tzinfo=event.time.tzinfo or UTC)}
+                {name: getattr(event, name, None) for name in MAINTENANCE}
+                | {"time": event.time.replace(tzinfo=event.time.tzinfo or UTC)}
             )
     history = read(tmp_path, {"maintenance.csv": text.getvalue()}, "files.skip_bad_rows = true")
     assert (history.maintenance.to_dicts(), len(history.bad_rows)) == (expected, refused)

@@ -48,7 +48,7 @@ def test_flaws_leave_the_events_that_stand_unchanged():
 
     def standing(rows):
         rows = rows.sort(pl.coalesce("recorded_at", "time"), maintain_order=True).drop("recorded_at")
-        if "cancelled" not in rows:
+        if "kind" not in rows:
             return rows.unique()
         return rows.unique("event_id", keep="last").filter(pl.col("cancelled").is_null())
 

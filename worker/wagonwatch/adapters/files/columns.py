@@ -1,27 +1,35 @@
 """Which column of a file is which field of an event."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from itertools import count
 from typing import Literal, Self
 
 import polars as pl
 
 from wagonwatch.adapters.files.history import MAINTENANCE, TELEMETRY, WAGONS
+from wagonwatch.adapters.files.limits import REQUIRED
 from wagonwatch.core.config.files import Source, Table
 from wagonwatch.core.config.fleet import FleetConfig, suggest
+from wagonwatch.core.config.mapping import FieldMapping, LongReadings, WordTable
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.naming import plain_name
 from wagonwatch_schemas.fields import MAX_ID_LENGTH
 
+__all__ = ["HEADER_WITHIN", "REQUIRED", "SCHEMAS", "Columns", "Role", "squeezed"]
+
 SCHEMAS: dict[Table, pl.Schema] = {"wagons": WAGONS, "telemetry": TELEMETRY, "maintenance": MAINTENANCE}
-REQUIRED: dict[Table, tuple[str, ...]] = {
-    "wagons": ("wagon_id",),
-    "telemetry": ("wagon_id", "time"),
-    "maintenance": ("wagon_id", "time", "kind"),
-}
 HEADER_WITHIN = 100
 
 Role = Literal["text", "number", "time", "flag"]
+
+_ROLES: dict[str, Role] = {"category": "text", "number": "number", "date": "time"}
+# Headers that make telemetry long with no setting, beside a column called `value`.
+_SIGNAL_HEADERS = ("signal", "signalname", "reading", "metric", "parameter", "measurement", "variable")
+# pandas writes its row numbers under no name, or under "Unnamed: 0".
+_NO_NAMES = ("", "unnamed_0")
 
 
 def squeezed(header: str) -> str:
@@ -37,78 +45,110 @@ class Columns:
     used: dict[str, Role] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, table: Table, fleet: FleetConfig) -> Self:
+    def of(cls, table: Table, source: Source, fleet: FleetConfig) -> Self:
+        if table == "telemetry":
+            return cls(table, source, {need.name: "number" for need in fleet.layout.readings})
         used: dict[str, Role] = {}
-        for feature in fleet.features.values():
-            if table == "telemetry" and (reading := getattr(feature, "reading", None)):
-                used[reading] = "number"
-            if table == "wagons" and (attribute := getattr(feature, "attribute", None)):
-                if getattr(feature, "categorical", False):
-                    used.setdefault(attribute, "text")
-                    continue
-                role: Role = "time" if feature.type == "age" else "number"
-                if used.get(attribute, "text") not in ("text", role):
-                    raise UserError(
-                        f"fleet.toml reads the attribute {attribute} both as a date and as a number. "
-                        "Keep one of the two features."
-                    )
-                used[attribute] = role
-        return cls(table, fleet.files.source(table), used)
+        for need in fleet.layout.attributes if table == "wagons" else ():
+            role = _ROLES[need.form]
+            earlier = used.setdefault(need.name, role)
+            if earlier == "text":
+                used[need.name] = role
+            elif role not in ("text", earlier):
+                raise UserError(
+                    f"fleet.toml reads the attribute {need.name} both as a date and as a number. "
+                    "Keep one of the two features."
+                )
+        return cls(table, source, used)
 
     @property
     def schema(self) -> pl.Schema:
         return SCHEMAS[self.table]
 
     def role(self, name: str) -> Role:
-        if (dtype := self.schema.get(name)) is None:
+        dtype = self.schema.get(name)
+        if dtype is None:
             return self.used.get(name, "number" if self.table == "telemetry" else "text")
         if dtype == pl.Boolean:
             return "flag"
-        return "time" if dtype.is_temporal() else "number" if dtype.is_numeric() else "text"
+        if dtype.is_temporal():
+            return "time"
+        return "number" if dtype.is_numeric() else "text"
+
+    def is_needed(self, name: str) -> bool:
+        """Is this a field of the event, or a column that a feature reads?"""
+        return name in self.schema or any(fnmatchcase(name, pattern) for pattern in self.used)
+
+    def mapping(self, name: str) -> FieldMapping:
+        return self.source.columns.get(name) or FieldMapping(path=(name,))
 
     def is_header(self, cells: Sequence[str]) -> bool:
         present = {squeezed(cell) for cell in cells}
-        wanted = (self.source.columns.get(name, (name,))[0] for name in REQUIRED[self.table])
+        wanted = (header for name in REQUIRED[self.table] for header in self.mapping(name).path[:1])
         return all(squeezed(header) in present for header in wanted)
 
     def header_row(self, rows: Sequence[Sequence[str]]) -> int | None:
         """The row that names the columns, below any titles: by its names, or else by its looks."""
         filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
-        if named := [n for n, cells in enumerate(filled) if self.is_header(cells)]:
+        named = [number for number, cells in enumerate(filled) if self.is_header(cells)]
+        if named:
             return named[0]
         widest = max(map(len, filled), default=0)
-        wide = [n for n, cells in enumerate(filled) if len(cells) > 0.6 * widest]
-        worded = (n for n in wide if not any(cell[0].isdigit() for cell in filled[n]))
+        wide = [number for number, cells in enumerate(filled) if len(cells) > 0.6 * widest]
+        worded = (number for number in wide if not any(cell[0].isdigit() for cell in filled[number]))
         return next(worded, wide[0] if wide else None)
 
+    def for_headers(self, headers: Sequence[str]) -> Self:
+        """With `long` filled in, if the headers plainly show it and `fleet.toml` reads them no other way."""
+        if self.table != "telemetry" or self.source.long or "value" in self.used:
+            return self
+        mapped = {squeezed(header) for mapping in self.source.columns.values() for header in mapping.path}
+        ignored = WordTable.of(self.source.ignore_columns)
+        free = [squeezed(header) for header in headers if header not in ignored]
+        signals = [header for header in free if header in _SIGNAL_HEADERS]
+        if len(signals) != 1 or "value" not in free or mapped & {"value", *signals}:
+            return self
+        long = LongReadings(name=FieldMapping(path=tuple(signals)), value="value")
+        return replace(self, source=self.source.model_copy(update={"long": long}))
+
+    def locate(self, header: str, headers: Sequence[str], file: str, key: str) -> int:
+        """The position of a header that `key` of this table's settings names."""
+        found = _positions(header, headers)
+        if len(found) != 1:
+            cause = "two columns called" if found else "no column"
+            remedy = "Rename one." if found else suggest(header, list(headers))
+            raise UserError(f"{file} has {cause} {header!r}, which files.{self.table}.{key} names. {remedy}")
+        return found[0]
+
+    def long_positions(self, headers: Sequence[str], file: str) -> list[int]:
+        """In long telemetry, the column of values and then those that name the reading."""
+        long = self.source.long
+        wanted = (long.value, *long.name.path) if long else ()
+        return [self.locate(header, headers, file, "long") for header in wanted]
+
+    def filter_positions(self, headers: Sequence[str], file: str) -> list[int]:
+        filters = {"keep": self.source.keep, "drop": self.source.drop}
+        return [self.locate(header, headers, file, key) for key in filters for header in filters[key]]
+
     def assign(self, headers: Sequence[str], file: str) -> dict[str, list[int]]:
-        """The positions that give each column. There are several only for a date beside its time of day."""
-        keys = [squeezed(header) for header in headers]
-        columns: dict[str, list[int]] = {}
-        for name, sources in self.source.columns.items():
-            key = f"files.{self.table}.columns.{name}"
-            if self.table == "maintenance" and name not in self.schema:
-                raise UserError(f"fleet.toml: {key}: is not a field. {suggest(name, list(self.schema))}")
-            for source in sources:
-                found = [n for n, header in enumerate(headers) if header.strip() == source.strip()]
-                found = found or [n for n, header in enumerate(keys) if header == squeezed(source)]
-                if len(found) != 1:
-                    cause = "two columns called" if found else "no column"
-                    remedy = "Rename one." if found else suggest(source, list(headers))
-                    raise UserError(f"{file} has {cause} {source!r}, which {key} names. {remedy}")
-                columns.setdefault(name, []).extend(found)
+        """The positions that give each column: several for one that is joined, and none for a constant."""
+        columns = self._mapped(headers, file)
         taken = {position for positions in columns.values() for position in positions}
+        taken.update(self.long_positions(headers, file))
+        ignored = WordTable.of(self.source.ignore_columns)
         known = {squeezed(name): name for name in (*self.used, *self.schema)}
         if "cancelled" in self.schema:
             known["canceled"] = "cancelled"
         for position, header in enumerate(headers):
             name = plain_name(header)
-            name = name if name in self.used else known.get(keys[position], name)
-            # pandas writes its row numbers under no name, or under "Unnamed: 0".
-            if position in taken or name in self.source.columns or name in ("", "unnamed_0"):
+            if name not in self.used:
+                name = known.get(squeezed(header), name)
+            if position in taken or name in _NO_NAMES or header in ignored:
+                continue
+            if name in self.source.columns and (name in self.schema or self.table != "maintenance"):
                 continue
             if self.table == "maintenance" and name not in self.schema:
-                continue
+                name = self._detail_name(name, columns)
             if name in columns:
                 both = f"{headers[columns[name][0]]!r} and {header!r}"
                 raise UserError(f"{file} has two columns for {name}: {both}. Rename or remove one.")
@@ -117,11 +157,60 @@ class Columns:
             columns[name] = [position]
         return columns
 
+    def _mapped(self, headers: Sequence[str], file: str) -> dict[str, list[int]]:
+        columns = {}
+        for name, mapping in self.source.columns.items():
+            is_absent = not all(_positions(header, headers) for header in mapping.path)
+            if self.source.long and is_absent and self.role(name) == "number":
+                continue  # It names a signal.
+            columns[name] = [self.locate(header, headers, file, f"columns.{name}") for header in mapping.path]
+        return columns
+
+    def _detail_name(self, name: str, columns: dict[str, list[int]]) -> str:
+        """Order lists repeat headers such as `Description`. The second is `description_2`."""
+        if name in self.used and name not in self.source.columns:
+            return name
+        if name not in columns:
+            return name[:MAX_ID_LENGTH]
+        numbered = (f"{name[: MAX_ID_LENGTH - 8]}_{number}" for number in count(2))
+        return next(free for free in numbered if free not in columns)
+
     def require(self, columns: dict[str, list[int]], headers: Sequence[str], file: str) -> None:
         for name in REQUIRED[self.table]:
             if name not in columns:
                 found = ", ".join(repr(header[:40]) for header in headers[:20])
+                constant = ' If all its rows are of one kind, write kind = { value = "repair" }.'
                 raise UserError(
                     f"{file} has no column {name}. Its header has: {found}. In fleet.toml, under "
                     f'[files.{self.table}.columns], say which one it is: {name} = "its header".'
+                    + (constant if name == "kind" else "")
                 )
+
+    def number_positions(self, headers: Sequence[str], file: str) -> list[int]:
+        """The columns whose cells may be read as numbers."""
+        found = self.for_headers(headers).long_positions(headers, file)[:1]
+        for name, positions in self.assign(headers, file).items():
+            is_detail = self.table == "maintenance" and name not in self.schema
+            if self.role(name) == "number" or is_detail:
+                found += positions[:1]
+        return list(dict.fromkeys(found))
+
+    def plain_roles(self, headers: Sequence[str], file: str) -> dict[int, Role]:
+        """The columns whose text is needed for nothing but one value, so that a reader may parse them."""
+        if self.source.missing:
+            return {}
+        layout = self.for_headers(headers)
+        columns = layout.assign(headers, file)
+        long = layout.long_positions(headers, file)
+        uses = Counter(position for positions in columns.values() for position in positions)
+        uses.update(long + layout.filter_positions(headers, file))
+        roles: dict[int, Role] = dict.fromkeys(long[:1], "number")
+        roles |= {columns[name][0]: self.role(name) for name in columns if self.mapping(name).is_plain}
+        return {position: role for position, role in roles.items() if uses[position] == 1}
+
+
+def _positions(wanted: str, headers: Sequence[str]) -> list[int]:
+    exact = [position for position, header in enumerate(headers) if header.strip() == wanted.strip()]
+    return exact or [
+        position for position, header in enumerate(headers) if squeezed(header) == squeezed(wanted)
+    ]

@@ -113,10 +113,7 @@ class _Scan:
     def typed(self, layout: Columns, headers: list[str], file: str, point: Point) -> pl.DataFrame:
         """Assume that the file goes on as it starts, which spares holding it all as text."""
         sample = self.text().head(_SAMPLE_ROWS).collect()
-        columns = layout.assign(headers, file)
-        uses = Counter(position for positions in columns.values() for position in positions)
-        alone = {str(p[0]): name for name, p in columns.items() if len(p) == 1 and uses[p[0]] == 1}
-        roles = {column: layout.role(name) for column, name in alone.items() if not layout.source.missing}
+        roles = {str(position): role for position, role in layout.plain_roles(headers, file).items()}
         numeric = [sample[column] for column, role in roles.items() if role == "number"]
         floats = frozenset(numbers.plain_columns(numeric, layout.source.decimal, point))
         parsers = (

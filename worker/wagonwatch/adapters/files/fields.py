@@ -1,31 +1,41 @@
 """One column of cells as one field of an event, with the cells that cannot be."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import polars as pl
 
-from wagonwatch.adapters.files.cells import FLAGS, as_text, tidy
-from wagonwatch.adapters.files.columns import REQUIRED, Columns
+from wagonwatch.adapters.files import details, months
+from wagonwatch.adapters.files.cells import FLAGS, as_text, emptied, tidy
+from wagonwatch.adapters.files.columns import Columns
+from wagonwatch.adapters.files.limits import REQUIRED, Limits, limits_of
 from wagonwatch.adapters.files.numbers import Numbers
 from wagonwatch.adapters.files.sheet import FAULTS, Point
-from wagonwatch.adapters.files.times import in_utc, parse_times
-from wagonwatch.core.config.files import NUMBERED_DATES, word_key
+from wagonwatch.adapters.files.times import as_iso, in_utc, parse_times
+from wagonwatch.core.config.files import IGNORE
 from wagonwatch.core.config.fleet import FleetConfig
+from wagonwatch.core.config.mapping import NUMBERED_DATES, WHOLE_MONTH
 from wagonwatch_schemas.events import KINDS
-from wagonwatch_schemas.fields import FIRST_YEAR, MAX_ID_LENGTH, MAX_MAGNITUDE, MAX_TEXT_LENGTH, MAX_TRIP_KM
+from wagonwatch_schemas.fields import FIRST_YEAR
 
 KM_PER_MILE = 1.609344
 EMPTY = "is empty"
+UNKNOWN_KIND = f"is not one of {', '.join(KINDS)}; give its meaning under [files.kinds]"
+UNKNOWN_FLAG = (
+    "is neither true nor false; give its meaning under columns, as in "
+    '{ path = "Status", words = { true = ["CAN"], false = ["*"] } }'
+)
 
-_DISTANCES = {"odometer_km": MAX_MAGNITUDE, "distance_km": MAX_TRIP_KM}
+_DISTANCES = ("odometer_km", "distance_km")
 _ROUNDED_ID = r"^[0-9]([.,][0-9]+)?E\+[0-9]{2}$"
 _ROUNDED = "was rounded by a spreadsheet; export the column as text"
 _NOT_A_DATE = (
     f"is not a date from {FIRST_YEAR} on; for an unusual spelling, set date_format under [files], "
-    'as in "%d/%m/%Y %H:%M" or "excel"'
+    'as in "%d/%m/%Y %H:%M" or "excel", or list it in missing if it stands for no date'
 )
+# The first and last days that databases and spreadsheets can hold stand for "not set".
+_NO_DATE = r"^(0+$|0001-01-01|1753-01-01|1899-12-3[01]|9999[-/.]?12[-/.]?31|(31.12|12.31).9999)"
 
 
 class Fields:
@@ -34,27 +44,36 @@ class Fields:
     def __init__(
         self, cells: dict[str, pl.Series], layout: Columns, fleet: FleetConfig, point: Point
     ) -> None:
-        self.cells, self.layout, self.fleet, self.point = cells, layout, fleet, point
+        self.cells = cells
+        self.layout = layout
         self.source = layout.source
+        self.fleet = fleet
+        self.point = point
         self.faults: dict[str, list[pl.DataFrame]] = {}
+        # For rows whose `time` is a whole month, the end of that month.
+        self.month_ends: pl.Series | None = None
 
     def convert(self, name: str) -> pl.Series:
-        role = self.layout.role(name)
-        if name == "wagon_id":
-            values = self._by_distinct(name, self._wagon_id)
-        elif name == "kind" and name in self.layout.schema:
-            values = self._by_distinct(name, self._kind)
-        elif role == "flag":
-            values = self._by_distinct(name, _flag) == "true"
-        else:
-            values = {"text": self._text, "number": self._number, "time": self._time}[role](name)
+        values = self._values(name)
         if name in REQUIRED[self.layout.table] and values.null_count():
-            self._refuse(
-                name, tidy(self.cells[name], self.source.missing).is_null() & values.is_null(), EMPTY
-            )
-        if self.layout.table == "wagons" and name not in self.layout.schema:
-            values = self._iso(values) if role == "time" else as_text(values)
+            self._refuse(name, values.is_null(), EMPTY)
+        if self.layout.table != "telemetry" and name not in self.layout.schema:
+            is_time = self.layout.role(name) == "time"
+            values = as_iso(values, self.fleet.conventions.zone) if is_time else as_text(values)
         return values.alias(name)
+
+    def _values(self, name: str) -> pl.Series:
+        if name == "wagon_id":
+            return self._by_distinct(name, self._wagon_id)
+        if name == "kind" and name in self.layout.schema:
+            return self._by_distinct(name, self._kind)
+        if self.is_free_detail(name):
+            return self._detail(name)
+        convert = {"text": self._text, "number": self._number, "time": self._time, "flag": self._flag}
+        return convert[self.layout.role(name)](name)
+
+    def _limits(self, name: str) -> Limits:
+        return limits_of(self.layout.table, name)
 
     def _refuse(self, name: str, wrong: pl.Series, cause: str | pl.Series) -> None:
         if wrong.any():
@@ -83,33 +102,61 @@ class Fields:
             return as_text(column)
         return column.replace_strict(distinct, pl.Series(meanings, dtype=pl.String), default=None)
 
+    @cached_property
+    def _longest_id(self) -> float:
+        return self._limits("wagon_id").characters
+
     def _wagon_id(self, typed: str) -> str:
         if "E+" in typed and re.match(_ROUNDED_ID, typed):
             raise ValueError(_ROUNDED)
-        if len(typed) > MAX_ID_LENGTH:
-            raise ValueError(f"is longer than {MAX_ID_LENGTH} characters")
-        if not (wagon := self.fleet.conventions.wagon_id(typed)):
+        if len(typed) > self._longest_id:
+            raise ValueError(f"is longer than {self._longest_id} characters")
+        wagon = self.fleet.conventions.wagon_id(typed)
+        if not wagon:
             raise ValueError(EMPTY)
         return wagon
 
     @cached_property
-    def _kinds(self) -> dict[str, str]:
-        return self.fleet.files.kinds.meanings()
+    def _meaning_of_kind(self) -> Callable[[str], str | None]:
+        return self.fleet.files.kinds.word_table().meaning
 
     def _kind(self, word: str) -> str:
-        if kind := self._kinds.get(word_key(word)):
-            return kind
-        raise ValueError(f"is not one of {', '.join(KINDS)}; give its meaning under [files.kinds]")
+        # What the column's own mapping gave is one of our words already.
+        own = self.layout.mapping("kind")
+        if word in (*KINDS, IGNORE) and word in (own.value, *own.words):
+            return word
+        kind = self._meaning_of_kind(word)
+        if kind is None:
+            raise ValueError(UNKNOWN_KIND)
+        return kind
+
+    def _flag(self, name: str) -> pl.Series:
+        return self._by_distinct(name, _true_or_false) == "true"
 
     def _text(self, name: str) -> pl.Series:
         # Rows that shared the event id "NA" would become one event.
         text = tidy(self.cells[name], self.source.missing, words=name != "event_id")
-        limit = MAX_ID_LENGTH if name == "event_id" else MAX_TEXT_LENGTH
+        limit = self._limits(name).characters
         if (text.str.len_bytes() > limit).any():
             self._refuse(name, text.str.len_chars() > limit, f"is longer than {limit} characters")
         if name == "event_id":
             self._refuse(name, text.str.contains(_ROUNDED_ID), _ROUNDED)
         return text
+
+    def is_free_detail(self, name: str) -> bool:
+        """Is it a detail that need not be a number?"""
+        is_detail = self.layout.table == "maintenance" and name not in self.layout.schema
+        return is_detail and self.layout.role(name) == "text"
+
+    def _detail(self, name: str) -> pl.Series:
+        text = tidy(self.cells[name], self.source.missing, words=True)
+        return details.shortened(text, self._limits(name).characters)
+
+    def respelled_detail(self, name: str, text: pl.Series) -> pl.Series:
+        """`text` is the detail in the rows that turned out to be events."""
+        if _is_number(self.cells[name]):
+            return text
+        return details.respelled(text, lambda numbers: self._read_numbers(name, numbers))
 
     @cached_property
     def _written_numbers(self) -> dict[str, Numbers]:
@@ -119,59 +166,104 @@ class Fields:
             if self.layout.role(name) == "number" and not _is_number(column)
         }
 
+    def _numbers_beside(self, name: str) -> Iterator[Numbers]:
+        """The columns that may show the file's decimal mark."""
+        yield from self._written_numbers.values()
+        is_settled = any(numbers.marks for numbers in self._written_numbers.values())
+        if is_settled or (name in self.layout.schema and self.point != "unknown"):
+            return
+        for other, column in self.cells.items():
+            if self.is_free_detail(other) and column.dtype == pl.String:
+                numbers = details.as_numbers(column)
+                # A point shows less than a comma does, since a code such as 1.3 has one too.
+                if numbers and numbers.marks == {","}:
+                    yield numbers
+
+    def _read_numbers(self, name: str, numbers: Numbers) -> pl.Series:
+        return numbers.values(self.source.decimal, self.point, self._numbers_beside(name))
+
     def _number(self, name: str) -> pl.Series:
         column = self.cells[name]
         if _is_number(column):
             # Through text, a 32-bit 0.1 stays 0.1.
             values = (column.cast(pl.String) if column.dtype == pl.Float32 else column).cast(pl.Float64)
-            if (
-                marks := pl.Series(self.source.missing, dtype=pl.String)
-                .cast(pl.Float64, strict=False)
-                .to_list()
-            ):
-                values = values.set(values.is_in(marks).fill_null(False), None)
+            if self.source.missing:
+                missing = pl.Series(self.source.missing).cast(pl.Float64, strict=False)
+                values = emptied(values, values.is_in(missing.implode()))
         else:
             written = self._written_numbers[name]
-            values = written.values(self.source.decimal, self.point, self._written_numbers.values())
+            values = self._read_numbers(name, written)
             self._refuse(name, values.is_null() & written.text.is_not_null(), "is not a number")
         if values.is_nan().any():
             values = values.fill_nan(None)
-        if name in _DISTANCES and name in self.layout.schema:
-            values = values * KM_PER_MILE if self.source.distance_unit == "miles" else values
-            self._refuse(name, values < 0, "is a negative distance")
-            self._refuse(name, values > _DISTANCES[name], f"is more than {_DISTANCES[name]:g} km")
+        return self._within_limits(name, self._scaled(name, values))
+
+    def _is_distance(self, name: str) -> bool:
+        return name in _DISTANCES and name in self.layout.schema
+
+    def _scaled(self, name: str, values: pl.Series) -> pl.Series:
+        scale = self.layout.mapping(name).scale
+        if scale is not None:
+            return values * scale
+        if self._is_distance(name) and self.source.distance_unit == "miles":
+            return values * KM_PER_MILE
+        return values
+
+    def _within_limits(self, name: str, values: pl.Series) -> pl.Series:
+        limits = self._limits(name)
+        too_low = values < limits.lowest
+        too_high = values > limits.highest
+        if self._is_distance(name):
+            self._refuse(name, too_low, "is a negative distance")
+            self._refuse(name, too_high, f"is more than {limits.highest:g} km")
         else:
-            beyond = (values > MAX_MAGNITUDE) | (values < -MAX_MAGNITUDE)
-            self._refuse(name, beyond, f"is beyond {MAX_MAGNITUDE:g}")
+            self._refuse(name, too_low | too_high, f"is beyond {limits.highest:g}")
         return values
 
     def _time(self, name: str) -> pl.Series:
-        column, zone = self.cells[name], self.fleet.conventions.zone
+        column = self.cells[name]
+        zone = self.fleet.conventions.zone
+        own_format = self.layout.mapping(name).format
+        date_format = self.source.date_format if own_format in (None, WHOLE_MONTH) else own_format
         if column.dtype in (pl.Date, pl.Datetime):
             values = in_utc(column, zone)
         else:
             column = tidy(column, self.source.missing)
-            if name not in self.layout.schema and self.source.date_format not in NUMBERED_DATES:
-                # Registers often give only the year, or the month, of building.
-                column = column.str.replace(r"^((19|20)\d\d)$", "${1}-01")
-                column = column.str.replace(r"^((19|20)\d\d-\d\d)$", "${1}-01")
-            values = parse_times(column, self.source.date_format, zone)
-        if values.null_count() > column.null_count():
-            self._refuse(name, values.is_null() & column.is_not_null(), _NOT_A_DATE)
+            if name not in self.layout.schema and date_format not in NUMBERED_DATES:
+                # Registers often give only the year of building.
+                column = column.str.replace(r"^((19|20)\d\d)$", "${1}-01-01")
+            values = parse_times(column, None if months.has_no_day(date_format) else date_format, zone)
+        if own_format == WHOLE_MONTH:
+            values = self._in_months(name, months.months_of(values, zone), values)
+        if column.dtype == pl.String and values.null_count() > column.null_count():
+            unread = emptied(column, values.is_not_null())
+            values = self._in_months(name, months.parse_months(unread, date_format), values)
+        if name not in self.layout.schema or values.null_count() > column.null_count():
+            is_unset = as_text(column).str.contains(_NO_DATE)
+            values = emptied(values, is_unset)
+            self._refuse(name, values.is_null() & ~is_unset, _NOT_A_DATE)
         return values
 
-    def _iso(self, times: pl.Series) -> pl.Series:
-        local = as_text(
-            times.dt.convert_time_zone(self.fleet.conventions.timezone).dt.replace_time_zone(None)
-        )
-        return as_text(times).zip_with(local.str.contains("T").fill_null(True), local)
+    def _in_months(self, name: str, firsts: pl.Series, others: pl.Series) -> pl.Series:
+        """The times of the rows that give a month, whose first day is in `firsts`, and else `others`."""
+        if not firsts.count():
+            return others
+        zone = self.fleet.conventions.zone
+        ends = months.month_end(firsts, zone)
+        if name == "time":
+            times = months.month_start(firsts, zone)
+            self.month_ends = ends if self.month_ends is None else ends.fill_null(self.month_ends)
+        else:
+            times = ends if name == "recorded_at" else in_utc(firsts, zone)
+        return times.zip_with(firsts.is_not_null(), others)
 
 
 def _is_number(column: pl.Series) -> bool:
     return column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)
 
 
-def _flag(word: str) -> str:
-    if (flag := FLAGS.get(word.casefold())) is None:
-        raise ValueError("is neither true nor false")
+def _true_or_false(word: str) -> str:
+    flag = FLAGS.get(word.casefold())
+    if flag is None:
+        raise ValueError(UNKNOWN_FLAG)
     return "true" if flag else "false"

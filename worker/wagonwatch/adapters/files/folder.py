@@ -1,22 +1,22 @@
 """Reading a data folder."""
 
 import shlex
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from itertools import permutations
 from pathlib import Path
 
 import polars as pl
 
-from wagonwatch.adapters.files.columns import Columns
+from wagonwatch.adapters.files.bad_rows import BadRows
+from wagonwatch.adapters.files.columns import SCHEMAS, Columns
 from wagonwatch.adapters.files.finding import find
-from wagonwatch.adapters.files.history import BadRow, History
+from wagonwatch.adapters.files.history import History
 from wagonwatch.adapters.files.table import EventTable, open_sheet
 from wagonwatch.adapters.terminal.progress import notice, progress
 from wagonwatch.core.config.files import TABLES, Table
 from wagonwatch.core.config.fleet import FleetConfig, parse_fleet
 from wagonwatch.core.errors import UserError
 
-_SHOWN = 5
 _PROGRESS_FROM_BYTES = 50 << 20
 
 
@@ -34,62 +34,39 @@ def read_fleet(folder: Path) -> tuple[FleetConfig, str]:
 
 
 def read_history(folder: Path, fleet: FleetConfig) -> History:
-    paths = {table: find(folder, table, fleet.files.source(table)) for table in TABLES}
-    if not any(paths.values()):
+    layouts = [Columns.of(table, source, fleet) for table in TABLES for source in fleet.files.sources(table)]
+    found = [(layout, find(folder, layout.table, layout.source)) for layout in layouts]
+    size = sum(path.stat().st_size for _, paths in found for path in paths)
+    if not any(paths for _, paths in found):
         raise UserError(
             f"{folder} has no wagons.csv, telemetry.csv or maintenance.csv. If your files have other names, "
             'give them in fleet.toml, as in: [files.maintenance] file = "orders.xlsx".'
         )
-    size = sum(path.stat().st_size for found in paths.values() for path in found)
-    bad = _BadRows(keep=fleet.files.skip_bad_rows)
-    with progress(f"Reading {folder}") if size >= _PROGRESS_FROM_BYTES else nullcontext():
-        frames = {table: _read_table(paths[table], Columns.of(table, fleet), fleet, bad) for table in TABLES}
-    bad.report()
-    _check_leading_zeros(frames)
-    return History(frames["wagons"], frames["telemetry"], frames["maintenance"], bad.rows)
-
-
-class _BadRows:
-    def __init__(self, *, keep: bool) -> None:
-        self.keep, self.count = keep, 0
-        self.rows: list[BadRow] = []
-
-    def add(self, table: EventTable) -> None:
-        self.count += table.faults.height
-        self.rows += table.bad_rows(None if self.keep else _SHOWN - len(self.rows))
-
-    def report(self) -> None:
-        if not self.count:
-            return
-        rows = f"{self.count:,} bad row{'s' if self.count > 1 else ''}"
-        if self.keep:
-            notice(f"Left out {rows}. The first is {self.rows[0].place}: {self.rows[0].cause}.")
-            return
-        lines = [f"{rows}:", *(f"  {row.place}: {row.cause}." for row in self.rows)]
-        if self.count > len(self.rows):
-            lines.append(f"  ... and {self.count - len(self.rows):,} more.")
-        lines.append(
-            "Mend the data, or leave bad rows out with skip_bad_rows = true under [files] in fleet.toml."
-        )
-        raise UserError("\n".join(lines))
-
-
-def _read_table(paths: list[Path], layout: Columns, fleet: FleetConfig, bad: _BadRows) -> pl.DataFrame:
-    frames = [layout.schema.to_frame()]
+    bad = BadRows(skip=fleet.files.skip_bad_rows)
+    losses: dict[str, str] = {}
+    frames = {table: [SCHEMAS[table].to_frame()] for table in TABLES}
     registers = []
-    with ExitStack() as files:
-        for path in paths:
-            table = EventTable(files.enter_context(open_sheet(path, layout)), layout, fleet)
-            bad.add(table)
-            frames.append(table.events)
-            if layout.table == "wagons":
-                registers.append(table)  # Still open, to name the lines of a contradiction.
-            else:
-                files.close()
-        frame = frames[-1] if len(frames) <= 2 else pl.concat(frames, how="diagonal")
-        if registers:
-            _check_register(frame, registers)
-    return frame
+    with ExitStack() as stack:
+        if size >= _PROGRESS_FROM_BYTES:
+            stack.enter_context(progress(f"Reading {folder}"))
+        for layout, paths in found:
+            for path in paths:
+                with ExitStack() as file:
+                    table = EventTable(file.enter_context(open_sheet(path, layout)), layout, fleet)
+                    bad.add(table)
+                    losses = table.losses | losses
+                    frames[layout.table].append(table.events)
+                    if layout.table == "wagons":
+                        # It stays open, to name the lines of a contradiction.
+                        registers.append(table)
+                        stack.enter_context(file.pop_all())
+        tables = {table: pl.concat(parts, how="diagonal") for table, parts in frames.items()}
+        _check_register(tables["wagons"], registers)
+    for loss in losses.values():
+        notice(loss)
+    bad.report()
+    _check_leading_zeros(tables)
+    return History(tables["wagons"], tables["telemetry"], tables["maintenance"], bad.rows)
 
 
 def _check_register(wagons: pl.DataFrame, tables: list[EventTable]) -> None:

@@ -7,13 +7,16 @@ import polars as pl
 TIME = pl.Datetime("us", "UTC")
 _COMMON = {"wagon_id": pl.String(), "time": TIME, "recorded_at": TIME, "event_id": pl.String()}
 
-# Further columns of `wagons` are attributes, as text; those of `telemetry` are readings, as Float64.
+# Further columns are attributes in `wagons` and details in `maintenance`, both as text.
+# In `telemetry` they are readings, as Float64.
 WAGONS = pl.Schema(_COMMON | {"retired": pl.Boolean()})
-TELEMETRY = pl.Schema(_COMMON | {"odometer_km": pl.Float64(), "distance_km": pl.Float64()})
+TELEMETRY = pl.Schema(
+    _COMMON | {"odometer_km": pl.Float64(), "distance_km": pl.Float64(), "cancelled": pl.Boolean()}
+)
 MAINTENANCE = pl.Schema(
     _COMMON
     | {"kind": pl.String(), "component": pl.String(), "code": pl.String()}
-    | {"odometer_km": pl.Float64(), "cancelled": pl.Boolean()}
+    | {"odometer_km": pl.Float64(), "cancelled": pl.Boolean(), "line": pl.String()}
 )
 
 
@@ -32,7 +35,8 @@ class History:
     """Rows are in any order, repeats included. Each one is valid as its message in `wagonwatch_schemas`.
 
     Wagon ids and column names have their one spelling. An absent value is null, never NaN or "".
-    An attribute that a feature reads as a number or a date is spelled as in JSON or ISO 8601.
+    An attribute or detail that a feature reads as a number or a date is spelled as in JSON or ISO 8601,
+    and so is a column of details that holds nothing but numbers.
     """
 
     wagons: pl.DataFrame = field(default_factory=WAGONS.to_frame)
@@ -47,3 +51,7 @@ class History:
     @property
     def readings(self) -> list[str]:
         return [name for name in self.telemetry.columns if name not in TELEMETRY]
+
+    @property
+    def details(self) -> list[str]:
+        return [name for name in self.maintenance.columns if name not in MAINTENANCE]

@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5 and 1 234,5."""
+"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, and 3,5- or (3.5) below zero."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -9,23 +9,45 @@ from wagonwatch.adapters.files.sheet import AmbiguousError, Point
 
 TWO_WAYS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _GAPS = r"[ \xa0\u202f\u2009'\u2019]"
+_FLAGS = {"true": "1", "false": "0", "True": "1", "False": "0", "TRUE": "1", "FALSE": "0"}
+_CURRENCY = r"[€$£]|EUR|USD|GBP|CHF|PLN|CZK|SEK|CAD|AUD"
+# Anything but digits and marks, or a sign that is not in front of them.
+_DECORATED = r"[^0-9.,+-]|.[+-]$"
+_SIGNS = {
+    r"^'": "",  # Excel's mark for a number kept as text.
+    r"[\u2212\u2013]": "-",
+    r"^\(\s*([0-9.,].*?)\s*\)$": "-${1}",
+    r"^([0-9.,].*?)\s*([+-])$": "${2}${1}",
+    r"^([+-])\s+": "${1}",
+}
 
 
 def _written_with(decimal: str, group: str) -> str:
-    whole = rf"[0-9]*|[1-9][0-9]{{0,2}}((\{group}[0-9]{{3}})+|({_GAPS}[0-9]{{3}})+)"
-    return rf"^[+-]?({whole})(\{decimal}[0-9]*)?([eE][+-]?[0-9]+)?$".replace(r"\,", ",")
+    whole = rf"[0-9]*|[1-9][0-9]{{0,2}}(([{group}][0-9]{{3}})+|({_GAPS}[0-9]{{3}})+)"
+    return rf"^[+-]?({whole})([{decimal}][0-9]*)?([eE][+-]?[0-9]+)?$"
+
+
+def _undecorated(text: pl.Series) -> pl.Series:
+    """The sign in front, and no currency. Amounts in several currencies cannot be compared, and stay text."""
+    if not text.str.contains(_DECORATED).any():
+        return text
+    distinct = text.drop_nulls().unique()
+    bare = distinct.replace(_FLAGS)
+    if bare.str.extract(_CURRENCY, 0).drop_nulls().n_unique() == 1:
+        bare = bare.str.replace(rf"^([-+(]?)\s*(?:{_CURRENCY})\s*(.)", "${1}${2}")
+        bare = bare.str.replace(rf"([0-9)-])\s*(?:{_CURRENCY})([-)]?)$", "${1}${2}")
+    for pattern, replacement in _SIGNS.items():
+        bare = bare.str.replace(pattern, replacement)
+    return text.replace_strict(distinct, bare, default=None)
 
 
 class Numbers:
     """A column of text, read with a decimal point and with a decimal comma."""
 
     def __init__(self, text: pl.Series) -> None:
-        self.text = text
         plain = text.cast(pl.Float64, strict=False)
         self.is_plain = plain.null_count() == text.null_count()
-        if not self.is_plain:
-            flags = {"true": "1", "false": "0", "True": "1", "False": "0", "TRUE": "1", "FALSE": "0"}
-            self.text = text.str.replace("\u2212", "-", literal=True).replace(flags)
+        self.text = text if self.is_plain else _undecorated(text)
         self.with_point = plain if self.is_plain else self._read(".", ",")
 
     @cached_property
@@ -36,12 +58,17 @@ class Numbers:
     def two_ways(self) -> pl.Series:
         return self.text.str.contains(TWO_WAYS).fill_null(False)
 
+    @property
+    def are_all_numbers(self) -> bool:
+        return self.text.null_count() in (self.with_point.null_count(), self.with_comma.null_count())
+
     @cached_property
     def marks(self) -> set[str]:
         """The decimal marks shown by values that can be read in one way only."""
         if self.is_plain:
             return {"."} if (self.text.str.contains(".", literal=True) & ~self.two_ways).any() else set()
-        point, comma = self.with_point.is_not_null(), self.with_comma.is_not_null()
+        point = self.with_point.is_not_null()
+        comma = self.with_comma.is_not_null()
         return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
 
     def _read(self, decimal: str, group: str) -> pl.Series:
@@ -55,8 +82,9 @@ class Numbers:
         mark = self._mark(decimal, point, beside) if self.two_ways.any() else "."
         if self.is_plain and mark == ".":
             return self.with_point
-        first, second = (self.with_point, self.with_comma)[:: 1 if mark == "." else -1]
-        return first.zip_with(first.is_not_null(), second)
+        if mark == ".":
+            return self.with_point.zip_with(self.with_point.is_not_null(), self.with_comma)
+        return self.with_comma.zip_with(self.with_comma.is_not_null(), self.with_point)
 
     def _mark(self, decimal: str | None, point: Point, beside: Iterable["Numbers"]) -> str:
         dotted = self.two_ways & self.text.str.contains(".", literal=True)

@@ -25,6 +25,8 @@ class Sheet:
     unit: str = "line"
     # Rows that could not be cut into cells.
     broken: pl.DataFrame = field(default_factory=FAULTS.to_frame)
+    # The rows above the header, each with its cells run together.
+    titles: tuple[str, ...] = ()
 
     def places(self, rows: pl.Series | list[int]) -> list[str]:
         return [f"{self.name}, {self.unit} {line}" for line in self.lines().gather(rows)]

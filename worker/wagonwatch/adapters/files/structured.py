@@ -23,7 +23,7 @@ from wagonwatch.core.naming import plain_name
 if TYPE_CHECKING:
     from fastexcel import ExcelReader
 
-_NESTED = ("attributes", "readings")
+_NESTED = ("attributes", "readings", "details")
 _CHUNK_ROWS = 50_000
 
 
@@ -143,8 +143,8 @@ def read_workbook(path: Path, name: str, layout: Columns) -> Sheet | None:
 
 def _mixed(cells: pl.DataFrame, headers: list[str], name: str, layout: Columns) -> Iterator[int]:
     """One text cell turns a column's numbers into rounded text, where a true 1.234 could be 1234."""
-    for column, (position, *_) in layout.assign(headers, name).items():
-        if layout.role(column) == "number" and position < cells.width:
+    for position in layout.number_positions(headers, name):
+        if position < cells.width:
             text = cells.to_series(position)
             if text.dtype == pl.String and text.cast(pl.Float64, strict=False).is_not_null().any():
                 yield position
@@ -155,7 +155,7 @@ def _choose_sheet(book: "ExcelReader", name: str, layout: Columns) -> tuple[str,
         sheet = book.load_sheet(title, header_row=None, skip_rows=0, n_rows=HEADER_WITHIN, dtypes="string")
         return [[cell or "" for cell in row] for row in sheet.to_polars().rows()]
 
-    titles, asked = book.sheet_names, layout.source.sheet
+    titles, asked = book.sheet_names, next(iter(layout.source.sheet), None)
     named = [title for title in titles if squeezed(title) == squeezed(asked or layout.table)]
     if named:
         title = asked if asked and asked in titles else named[0]

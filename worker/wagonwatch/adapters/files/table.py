@@ -1,4 +1,4 @@
-"""One file as a table of valid events, and its rows that are not."""
+"""One sheet as a table of valid events, and its rows that are not."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,14 +12,22 @@ from wagonwatch.adapters.files.delimited import read_delimited
 from wagonwatch.adapters.files.fields import EMPTY, Fields
 from wagonwatch.adapters.files.finding import as_utf8, unpacked
 from wagonwatch.adapters.files.history import BadRow
+from wagonwatch.adapters.files.long import widen
+from wagonwatch.adapters.files.months import look_like_months
+from wagonwatch.adapters.files.records import choose_records
+from wagonwatch.adapters.files.rows import summaries
 from wagonwatch.adapters.files.sheet import FAULTS, AmbiguousError, Sheet
 from wagonwatch.adapters.files.structured import read_json_lines, read_parquet, read_workbook
+from wagonwatch.adapters.terminal.progress import notice
+from wagonwatch.core.config.files import IGNORE
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.errors import UserError
+from wagonwatch.core.naming import plain_name
 from wagonwatch_schemas.fields import MAX_MESSAGE_BYTES, MAX_READINGS
 
 _FIXED_FIELDS_BYTES = 2048
-_REMARK = r"(?i)^(# |```|(grand |sub-?)?(totals?|total général|summe|gesamt)\s*:?$)"
+# Two pairs of quotation marks, a colon and a comma.
+_JSON_BYTES_PER_TEXT = 6
 
 
 @contextmanager
@@ -44,119 +52,152 @@ def open_sheet(path: Path, layout: Columns) -> Iterator[Sheet]:
 
 
 class EventTable:
-    """`events` are the good rows of a sheet. `faults` has the first fault of each other row."""
+    """`events` are the good rows of a sheet. `faults` has the first fault of each other row.
+
+    `losses` has a sentence for each telemetry column that was left out, wholly or in part.
+    """
 
     def __init__(self, sheet: Sheet, layout: Columns, fleet: FleetConfig) -> None:
-        self.sheet, self.layout = sheet, layout
-        positions = layout.assign(sheet.headers, sheet.name)
-        layout.require(positions, sheet.headers, sheet.name)
-        self.headers = {name: " + ".join(sheet.headers[p] for p in at) for name, at in positions.items()}
+        self.sheet = sheet
+        self.layout = layout.for_headers(sheet.headers)
+        self._positions = self.layout.assign(sheet.headers, sheet.name)
+        self.layout.require(self._positions, sheet.headers, sheet.name)
+        self.records = choose_records(sheet, self.layout, self._positions)
+        if self.layout.source.long:
+            self.records = widen(self.records, sheet, self.layout, self.layout.source.long)
+        self.losses: dict[str, str] = {}
+        self._note_unnamed_columns()
 
-        cells, self._origin = sheet.cells, None
-        if (filler := _filler(sheet, positions["wagon_id"][0])).any():
-            cells, self._origin = cells.filter(~filler), (~filler).arg_true()
-        self.cells = {name: _joined([cells.to_series(p) for p in at]) for name, at in positions.items()}
+        fields = Fields(self.records.cells, self.layout, fleet, sheet.point)
+        frame = self._converted(fields)
+        faults = self._all_faults(frame, fields)
+        no_events = pl.concat([self._summaries(faults), self._ignored(frame)])
+        is_excused = pl.col("row").is_in(no_events.implode()) & ~pl.col("is_broken")
+        self.faults = faults.filter(~is_excused).unique("row", keep="first", maintain_order=True).sort("row")
 
-        fields = Fields(self.cells, layout, fleet, sheet.point)
-        frame = pl.DataFrame([c for name in self.cells if (c := self._column(fields, name)) is not None])
-        further = [name for name in frame.columns if name not in layout.schema]
-        absent = (pl.lit(None, dtype).alias(n) for n, dtype in layout.schema.items() if n not in frame)
-        frame = frame.with_columns(absent).select(*layout.schema, *map(pl.selectors.by_name, further))
-
-        found = [f.with_columns(column=pl.lit(name)) for name, fs in fields.faults.items() for f in fs]
-        faults = pl.concat([self._broken(), *_oversized(frame, further), *found], how="diagonal")
-        unwanted = faults["row"]
-        if layout.table == "maintenance" and fleet.files.kinds.ignore:
-            ignored = (frame["kind"] == "ignore").arg_true()
-            faults = faults.filter(~pl.col("row").is_in(ignored.implode()) | pl.col("column").is_null())
-            unwanted = pl.concat([unwanted, ignored])
-        self.faults = faults.unique("row", keep="first", maintain_order=True).sort("row")
-        self.events, self._kept = frame, None
+        self._kept = None
+        unwanted = pl.concat([faults["row"], no_events])
         if len(unwanted):
             keep = pl.repeat(True, frame.height, eager=True).scatter(unwanted.unique().sort(), False)
-            self.events, self._kept = frame.filter(keep), keep.arg_true()
+            self._kept = keep.arg_true()
+            frame = frame.filter(keep)
+        details = filter(fields.is_free_detail, frame.columns)
+        self.events = frame.with_columns(fields.respelled_detail(name, frame[name]) for name in details)
+        self._check_for_months(fleet)
+
+    def _converted(self, fields: Fields) -> pl.DataFrame:
+        schema = self.layout.schema
+        columns = (self._column(fields, name) for name in self.records.cells)
+        frame = pl.DataFrame([column for column in columns if column is not None])
+        further = [pl.selectors.by_name(name) for name in frame.columns if name not in schema]
+        absent = (pl.lit(None, dtype).alias(name) for name, dtype in schema.items() if name not in frame)
+        frame = frame.with_columns(absent).select(*schema, *further)
+        if fields.month_ends is None:
+            return frame
+        return frame.with_columns(recorded_at=pl.max_horizontal("recorded_at", fields.month_ends))
 
     def _column(self, fields: Fields, name: str) -> pl.Series | None:
         # Telemetry exports carry place names and remarks, which are no fault unless a feature reads them.
-        spare = self.layout.table == "telemetry" and name not in (*self.layout.schema, *self.layout.used)
+        is_spare = self.layout.table == "telemetry" and not self.layout.is_needed(name)
         try:
             values = fields.convert(name)
         except AmbiguousError as doubt:
-            if spare:
-                return None
-            place = self._places(pl.Series([doubt.row]))[0]
-            value = as_text(self.cells[name].slice(doubt.row, 1))[0]
-            raise UserError(f"{place}: {self.headers[name]} {value!r} {doubt}") from None
-        if spare and name in fields.faults:
-            del fields.faults[name]
+            cause = self._describe_cell(name, doubt.row, str(doubt))
+            if not is_spare:
+                raise UserError(cause) from None
+            self._note_loss(name, "the column", cause)
             return None
+        if not is_spare or name not in fields.faults:
+            return values
+        faults = pl.concat(fields.faults.pop(name)).sort("row")
+        values = values.scatter(faults["row"], None)
+        cause = self._describe_cell(name, *faults.row(0)) + "."
+        if values.count() <= faults.height:
+            self._note_loss(name, "the column", cause)
+            return None
+        self._note_loss(name, f"{faults.height:,} of the values of", cause)
         return values
 
-    def _broken(self) -> pl.DataFrame:
-        broken = self.sheet.broken.with_columns(column=pl.lit(None, pl.String))
-        if self._origin is None:
-            return broken
-        return broken.with_columns(row=self._origin.search_sorted(broken["row"]))
+    def _describe_cell(self, name: str, row: int, cause: str) -> str:
+        place = self.sheet.places(self.records.sheet_rows(pl.Series([row]), name))[0]
+        value = as_text(self.records.cells[name].slice(row, 1))[0]
+        return f"{place}: {self.records.headers[name]} {value[:60]!r} {cause}"
 
-    def _places(self, rows: pl.Series) -> list[str]:
-        return self.sheet.places(rows if self._origin is None else self._origin.gather(rows))
+    def _note_loss(self, name: str, what: str, cause: str) -> None:
+        filters = self.layout.filter_positions(self.sheet.headers, self.sheet.name)
+        if not set(filters).intersection(self._positions.get(name, ())):
+            self.losses[name] = f"Left out {what} {self.records.headers[name]!r}. {cause}"
+
+    def _note_unnamed_columns(self) -> None:
+        """The first column is let off, because pandas writes its row numbers there."""
+        taken = {position for positions in self._positions.values() for position in positions}
+        for position, header in enumerate(self.sheet.headers[: self.sheet.cells.width]):
+            if position == 0 or position in taken or plain_name(header):
+                continue
+            if header in self.layout.source.ignore_columns:
+                continue
+            if tidy(self.sheet.cells.to_series(position).drop_nulls(), ()).count():
+                text = f"Left out column {position + 1} of {self.sheet.name}, whose header has no name."
+                self.losses[f"column {position + 1}"] = text
+
+    def _all_faults(self, frame: pl.DataFrame, fields: Fields) -> pl.DataFrame:
+        """`column` is null for a fault of the whole row."""
+        further = [name for name in frame.columns if name not in self.layout.schema]
+        parts = [self.records.broken.with_columns(column=pl.lit(None, pl.String), is_broken=True)]
+        parts += _oversized(frame, further)
+        for name, found in fields.faults.items():
+            parts.append(pl.concat(found).with_columns(column=pl.lit(name)))
+        return pl.concat(parts, how="diagonal").with_columns(pl.col("is_broken").fill_null(False))
+
+    def _summaries(self, faults: pl.DataFrame) -> pl.Series:
+        suspects = faults.filter(pl.col("column").is_in(["wagon_id", "time"]))["row"].unique()
+        if suspects.is_empty():
+            return suspects
+        return suspects.filter(summaries(self.sheet, self.records.sheet_rows(suspects), self._positions))
+
+    def _ignored(self, frame: pl.DataFrame) -> pl.Series:
+        if self.layout.table != "maintenance":
+            return pl.Series(dtype=pl.UInt32)
+        return (frame["kind"] == IGNORE).arg_true()
+
+    def _check_for_months(self, fleet: FleetConfig) -> None:
+        if self.layout.table != "maintenance" or self.events["recorded_at"].count():
+            return
+        if look_like_months(self.events["time"], fleet.conventions.zone):
+            notice(
+                f"{self.sheet.name}: every date is the first of a month. If it stands for the whole "
+                "month, training would see each event too early. Say so under [files.maintenance.columns] "
+                f'in fleet.toml: time = {{ path = "{self.records.headers["time"]}", format = "month" }}.'
+            )
 
     def place(self, event: int) -> str:
         """Where a row of `events` is in the file."""
-        return self._places(pl.Series([event if self._kept is None else self._kept[event]]))[0]
+        record = event if self._kept is None else self._kept[event]
+        return self.sheet.places(self.records.sheet_rows(pl.Series([record])))[0]
 
-    def bad_rows(self, limit: int | None = None) -> list[BadRow]:
-        faults = self.faults if limit is None else self.faults.head(limit)
+    def bad_rows(self, faults: pl.DataFrame) -> list[BadRow]:
+        """Some of `self.faults`, each with its place and its cells."""
         if faults.is_empty():
             return []
         rows = faults["row"]
-        texts = pl.DataFrame({name: as_text(column.gather(rows)) for name, column in self.cells.items()})
+        sheet_rows = self.records.sheet_rows(rows)
+        for name in self.records.cell_origins:
+            is_at_fault = (faults["column"] == name).fill_null(False)
+            sheet_rows = self.records.sheet_rows(rows, name).zip_with(is_at_fault, sheet_rows)
+        texts = pl.DataFrame(
+            {name: as_text(cells.gather(rows)) for name, cells in self.records.cells.items()}
+        )
+        causes = faults.select("cause", "column").iter_rows()
         bad = []
-        for place, (_, cause, name), row in zip(
-            self._places(rows), faults.iter_rows(), texts.iter_rows(named=True), strict=True
+        for place, (cause, name), row in zip(
+            self.sheet.places(sheet_rows), causes, texts.iter_rows(named=True), strict=True
         ):
             cells = {column: text for column, text in row.items() if text}
             if name is not None:
                 value = "" if cause == EMPTY else f" {cells.get(name, '')[:60]!r}"
-                cause = f"{self.headers[name]}{value} {cause}"
+                cause = f"{self.records.headers[name]}{value} {cause}"
             bad.append(BadRow(self.layout.table, place, cause, cells))
         return bad
-
-
-def _joined(parts: list[pl.Series]) -> pl.Series:
-    """A date beside its time of day. Workbooks store the latter on the last day of 1899."""
-    if len(parts) == 1:
-        return parts[0]
-    first, *rest = (tidy(part, ()) for part in parts)
-    first = first.str.replace(r"[T ]00:00(:00)?$", "")
-    clocks = [part.str.replace(r"^1899-12-3[01][T ]?", "").replace("", None) for part in rest]
-    joined = pl.select(pl.concat_str(first, *clocks, separator=" ", ignore_nulls=True)).to_series()
-    return joined.set(first.is_null(), None)
-
-
-def _filler(sheet: Sheet, id_position: int) -> pl.Series:
-    """Blank rows, comments, totals, and the header again where exports were joined."""
-    cells = sheet.cells
-    if cells.is_empty():
-        return pl.Series(dtype=pl.Boolean)
-    ids = cells.to_series(id_position)
-    filler = pl.repeat(False, cells.height, eager=True)
-    suspect = ids.is_null()
-    if ids.dtype == pl.String:
-        distinct = ids.unique().drop_nulls()
-        words = tidy(distinct, (), words=True)
-        header = words == sheet.headers[id_position].strip()
-        if header.any():
-            filler = ids.is_in(distinct.filter(header).implode()).fill_null(False)
-        if len(odd := distinct.filter(words.is_null() | words.str.contains(_REMARK))):
-            suspect |= ids.is_in(odd.implode()).fill_null(False)
-    if suspect.any():
-        rows = suspect.arg_true()
-        texts = pl.DataFrame([tidy(column, (), words=True) for column in cells[rows]])
-        blank = texts.select(pl.all_horizontal(pl.all().is_null())).to_series()
-        blank |= texts.select(pl.coalesce(pl.all())).to_series().str.contains(_REMARK).fill_null(False)
-        filler = filler.scatter(rows.filter(blank), True)
-    return filler.scatter(sheet.broken["row"], False)
 
 
 def _oversized(frame: pl.DataFrame, further: list[str]) -> Iterator[pl.DataFrame]:
@@ -164,9 +205,11 @@ def _oversized(frame: pl.DataFrame, further: list[str]) -> Iterator[pl.DataFrame
     limits = {}
     if len(further) > MAX_READINGS:
         count = pl.sum_horizontal(pl.col(name).is_not_null() for name in further)
-        limits[f"it has more than {MAX_READINGS} readings or attributes"] = count > MAX_READINGS
+        limits[f"it has more than {MAX_READINGS} readings, attributes or details"] = count > MAX_READINGS
     if texts := [name for name in further if frame.schema[name] == pl.String]:
-        size = pl.sum_horizontal(pl.col(name).str.len_bytes() + len(name.encode()) + 6 for name in texts)
+        size = pl.sum_horizontal(
+            pl.col(name).str.len_bytes() + len(name.encode()) + _JSON_BYTES_PER_TEXT for name in texts
+        )
         limits[f"it is longer than a message's {MAX_MESSAGE_BYTES} bytes"] = (
             size > MAX_MESSAGE_BYTES - _FIXED_FIELDS_BYTES
         )

@@ -1,14 +1,16 @@
 """Dates and times as people write them. Formats are worked out from a few values, and run by Polars."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from wagonwatch.adapters.files.cells import as_text, emptied
 from wagonwatch.adapters.files.history import TIME
 from wagonwatch.adapters.files.sheet import AmbiguousError
-from wagonwatch.core.config.files import NUMBERED_DATES
+from wagonwatch.adapters.files.zones import localised
+from wagonwatch.core.config.mapping import NUMBERED_DATES
 from wagonwatch.core.errors import UserError
 from wagonwatch_schemas.fields import FIRST_YEAR
 
@@ -19,7 +21,7 @@ _EXCEL_DAY_OF_1970 = 25_569
 
 # `{a}` and `{b}` stand for a day and a month whose order the value does not give.
 _DATES = {
-    r"\d{4}([-/.])\d\d?\1\d\d?": r"%Y\1%m\1%d",
+    r"\d{4}([-/. ])\d\d?\1\d\d?": r"%Y\1%m\1%d",
     r"(?:19|20)\d{6}": "%Y%m%d",
     r"\d\d?([-/.])\d\d?\1\d{4}": r"{a}\1{b}\1%Y",
     r"\d\d?([/.])\d\d?\1\d\d": r"{a}\1{b}\1%y",
@@ -47,6 +49,9 @@ _REWRITES = {
     r"\s*(?:UTC|GMT)([+-]\d)": "${1}",
     r"\s*(?:UTC|GMT)$": "Z",
     r"\s+": " ",
+    # SAP ends a day at 24:00, and writes a time of day with no colons.
+    r"([T ])24:00(:00)?$": "${1}23:59:59",
+    r"^(\d+[-/.]\d+[-/.]\d+) (\d\d)(\d\d)(\d\d)$": "${1} ${2}:${3}:${4}",
 }
 
 
@@ -56,22 +61,28 @@ def format_of(value: str) -> str | None:
     clock = ""
     if found := _CLOCK.search(value):
         value = value[: found.start()]
-        clock = found["gap"] + ("%I" if found["half"] else "%H") + found["mark"] + "%M"
-        clock += (found["seconds"][0] + "%S" if found["seconds"] else "") + (
-            "%.f" if found["fraction"] else ""
-        )
-        clock += re.sub("[AP]M", "%p", found["half"] or "") + re.sub("[+-].*", "%#z", found["zone"] or "")
+        clock = _clock_format(found)
     for pattern, template in _DATES.items():
         if date := re.fullmatch(pattern, value):
             return date.expand(template) + clock
     return None
 
 
+def _clock_format(clock: re.Match[str]) -> str:
+    hour = "%I" if clock["half"] else "%H"
+    seconds = clock["seconds"][0] + "%S" if clock["seconds"] else ""
+    fraction = "%.f" if clock["fraction"] else ""
+    half = re.sub("[AP]M", "%p", clock["half"] or "")
+    zone = re.sub("[+-].*", "%#z", clock["zone"] or "")
+    return f"{clock['gap']}{hour}{clock['mark']}%M{seconds}{fraction}{half}{zone}"
+
+
 def direct(sample: pl.Series, date_format: str | None) -> pl.Expr | None:
     """A parser for a column whose first rows share one plain format. It raises on any other value."""
     formats = {format_of(value) for value in sample.drop_nulls().gather_every(20)}
     formats -= {form.replace("%.f", "") for form in formats if form and "%.f" in form}
-    if date_format or len(formats) != 1 or not (form := formats.pop()) or not form.startswith("%Y-%m"):
+    form = formats.pop() if len(formats) == 1 else None
+    if date_format or not form or not form.startswith("%Y-%m"):
         return None
     parsed = pl.col(sample.name).str.to_datetime(form, time_unit="us", cache=False)
     return parsed.dt.replace_time_zone("UTC") if form.endswith("Z") else parsed
@@ -80,25 +91,21 @@ def direct(sample: pl.Series, date_format: str | None) -> pl.Expr | None:
 def in_utc(times: pl.Series, zone: ZoneInfo) -> pl.Series:
     """Typed dates and times as instants. Null where the year is not one that a message can hold."""
     if not (isinstance(times.dtype, pl.Datetime) and times.dtype.time_zone):
-        times = _localised(times.cast(pl.Datetime("us"), strict=False), zone)
+        times = localised(times.cast(pl.Datetime("us"), strict=False), zone)
     times = times.dt.convert_time_zone("UTC").cast(TIME, strict=False)
-    outside = (times < _FIRST) | (times > _LAST)
-    return times.set(outside.fill_null(False), None) if outside.any() else times
+    return emptied(times, (times < _FIRST) | (times > _LAST))
 
 
-def _localised(naive: pl.Series, zone: ZoneInfo) -> pl.Series:
-    if zone.key == "UTC":
-        return naive.cast(TIME)
-    local = naive.dt.replace_time_zone(zone.key, ambiguous="earliest", non_existent="null")
-    times = local.dt.convert_time_zone("UTC")
-    if times.null_count() > naive.null_count():
-        # In the hour that clocks skip, Python keeps the earlier offset, and so does the live worker.
-        rows = (times.is_null() & naive.is_not_null()).arg_true()
-        minutes = naive.gather(rows).dt.truncate("1m")
-        offsets = {minute: zone.utcoffset(minute) for minute in minutes.unique()}
-        shift = minutes.replace_strict(offsets, return_dtype=pl.Duration("us"))
-        times = times.scatter(rows, (naive.gather(rows) - shift).cast(TIME))
-    return times
+def as_iso(times: pl.Series, zone: ZoneInfo) -> pl.Series:
+    """Instants in ISO 8601. A local midnight is its date alone."""
+    spelled = as_text(times)
+    utc_dates = times.dt.date()
+    # A local date is within a day of the date in UTC.
+    for shift in (timedelta(0), timedelta(days=1)):
+        dates = utc_dates + shift
+        is_midnight = (in_utc(dates, zone) == times).fill_null(False)
+        spelled = dates.cast(pl.String).zip_with(is_midnight, spelled)
+    return spelled
 
 
 def parse_times(text: pl.Series, date_format: str | None, zone: ZoneInfo) -> pl.Series:
@@ -115,10 +122,11 @@ def parse_times(text: pl.Series, date_format: str | None, zone: ZoneInfo) -> pl.
             raise UserError(f"fleet.toml: date_format {date_format!r} cannot be used: {cause}") from None
 
     # Most columns have one spelling, which their first value shows. Only the rest need tidying.
-    if len(column.left) and (form := format_of(column.left[0])):
+    form = format_of(column.left[0]) if len(column.left) else None
+    if form:
         column.take_either(form)
     if len(column.left):
-        column.left = _tidied(column.left)
+        column.left = in_english(column.left)
         shapes = column.left.str.replace_all(r"[0-9]", "0").str.replace_all(r"[A-Z]{3,}", "MMM")
         examples = column.left.filter(shapes.is_first_distinct()).head(_MAX_SHAPES)
         for form in dict.fromkeys(map(format_of, examples)):
@@ -130,7 +138,8 @@ def parse_times(text: pl.Series, date_format: str | None, zone: ZoneInfo) -> pl.
     return column.settled()
 
 
-def _tidied(text: pl.Series) -> pl.Series:
+def in_english(text: pl.Series) -> pl.Series:
+    """In capitals, with English names of months, and without weekdays or spare punctuation."""
     distinct = text.unique()
     clean = distinct.str.to_uppercase()
     if clean.str.contains(r"\p{L}{3}").any():
@@ -145,8 +154,11 @@ class _Column:
     """Values leave `left` as formats take them. They are read both day first and month first."""
 
     def __init__(self, text: pl.Series, zone: ZoneInfo, day_first: bool | None) -> None:
-        self.zone, self.height, self.day_first = zone, len(text), day_first
-        self.rows, self.left = text.is_not_null().arg_true(), text.drop_nulls()
+        self.zone = zone
+        self.height = len(text)
+        self.day_first = day_first
+        self.rows = text.is_not_null().arg_true()
+        self.left = text.drop_nulls()
         self.certain: list[pl.DataFrame] = []
         self.open: list[pl.DataFrame] = []
 
@@ -159,7 +171,8 @@ class _Column:
 
     def _move(self, into: list[pl.DataFrame], taken: pl.Series, **columns: pl.Series) -> None:
         into.append(pl.DataFrame({"row": self.rows} | columns).filter(taken))
-        self.rows, self.left = self.rows.filter(~taken), self.left.filter(~taken)
+        self.rows = self.rows.filter(~taken)
+        self.left = self.left.filter(~taken)
 
     def take(self, form: str) -> None:
         times = self._parse(form)
@@ -168,7 +181,8 @@ class _Column:
     def take_either(self, form: str) -> None:
         if "{a}" not in form:
             return self.take(form)
-        day, month = self._parse(form.format(a="%d", b="%m")), self._parse(form.format(a="%m", b="%d"))
+        day = self._parse(form.format(a="%d", b="%m"))
+        month = self._parse(form.format(a="%m", b="%d"))
         # No country puts the month first between dots.
         if form.startswith("{a}.") and self.day_first is None:
             month = month.zip_with(day.is_null(), month.clear(len(month)))
@@ -180,9 +194,12 @@ class _Column:
             return
         number = self.left.set(~fits, None).str.replace(",", ".").cast(pl.Float64)
         if unit == "excel":  # Days on the local clock, seldom written to better than a second.
-            micros, zone = ((number - _EXCEL_DAY_OF_1970) * 86_400).round() * 1e6, self.zone
+            micros = ((number - _EXCEL_DAY_OF_1970) * 86_400).round() * 1e6
+            micros = emptied(micros, number < 1)  # Day 0 is a date that was never set.
+            zone = self.zone
         else:
-            micros, zone = (number * (1e6 if unit == "unix" else 1e3)).round(), ZoneInfo("UTC")
+            micros = (number * (1e6 if unit == "unix" else 1e3)).round()
+            zone = ZoneInfo("UTC")
         times = in_utc(micros.clip(-1e18, 1e18).cast(pl.Int64).cast(pl.Datetime("us")), zone)
         self._move(self.certain, times.is_not_null(), time=times)
 
@@ -202,7 +219,8 @@ class _Column:
 
 def _order(both: pl.DataFrame) -> bool:
     """Whether the day comes first, from the values that can be read in one way only."""
-    only_day, only_month = both["month"].null_count(), both["day"].null_count()
+    only_day = both["month"].null_count()
+    only_month = both["day"].null_count()
     if bool(only_day) != bool(only_month):
         return bool(only_day)
     remedy = (
@@ -210,10 +228,11 @@ def _order(both: pl.DataFrame) -> bool:
         'or "%m/%d/%Y" for month first.'
     )
     if only_day:
-        odd, usual, lacks = ("month", "day", "day") if only_month <= only_day else ("day", "month", "month")
-        row = both.filter(pl.col(lacks).is_null())["row"].sort()[0]
+        odd, usual = ("month", "day") if only_month <= only_day else ("day", "month")
+        row = both.filter(pl.col(usual).is_null())["row"].sort()[0]
         raise AmbiguousError(row, f"has the {odd} first, and other rows have the {usual} first. {remedy}")
-    if len(rows := both.filter(pl.col("day") != pl.col("month"))["row"].sort()):
+    rows = both.filter(pl.col("day") != pl.col("month"))["row"].sort()
+    if len(rows):
         raise AmbiguousError(
             rows[0], f"may have the day or the month first, and no row shows which. {remedy}"
         )

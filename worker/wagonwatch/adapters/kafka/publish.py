@@ -20,7 +20,7 @@ from wagonwatch_schemas.control import Tick
 _TABLES = {
     "wagons": (WAGONS, "attributes"),
     "telemetry": (TELEMETRY, "readings"),
-    "maintenance": (MAINTENANCE, ""),
+    "maintenance": (MAINTENANCE, "details"),
 }
 _CHUNK = 50_000
 # The topics are written side by side, so one can run ahead of another by a chunk's span.

@@ -4,20 +4,22 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from wagonwatch.core.config.mapping import (
+    DateFormat,
+    FieldMapping,
+    RecordMapping,
+    Words,
+    WordTable,
+    as_list,
+    word_key,
+)
 from wagonwatch.core.features.feature import Name, Section
-from wagonwatch.core.naming import plain_name
 from wagonwatch_schemas.events import KINDS
 
 Table = Literal["wagons", "telemetry", "maintenance"]
 TABLES: tuple[Table, ...] = ("wagons", "telemetry", "maintenance")
-NUMBERED_DATES = ("excel", "unix", "unix_ms")
-
-Words = Annotated[tuple[str, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])]
-
-
-def word_key(word: str) -> str:
-    """`Road call` and `ROAD_CALL` are one word."""
-    return plain_name(word) or word.strip()
+# The meaning of a kind whose rows are not events.
+IGNORE = "ignore"
 
 
 class Spelling(Section):
@@ -26,9 +28,10 @@ class Spelling(Section):
     encoding: str = "utf-8"
     separator: Annotated[str, Field(pattern=r"^[\t !#-/:-@^|~]$")] | None = None
     decimal: Literal[".", ","] | None = None
-    date_format: str | None = None
+    date_format: DateFormat | None = None
     distance_unit: Literal["km", "miles"] = "km"
     missing: Words = ()
+    ignore_columns: Words = ()
 
     @field_validator("encoding")
     @classmethod
@@ -41,20 +44,17 @@ class Spelling(Section):
             ) from None
         return name
 
-    @field_validator("date_format")
-    @classmethod
-    def _has_a_year(cls, given: str | None) -> str | None:
-        if given and given not in NUMBERED_DATES and not any(year in given for year in ("%Y", "%y", "%F")):
-            raise ValueError('write it with % codes, such as "%d/%m/%Y", or as "excel", "unix" or "unix_ms"')
-        return given
 
-
-class Source(Spelling):
-    """Where one table is, and what its columns are called."""
+class Source(Spelling, RecordMapping):
+    """Files or sheets that give a table, or a part of it, and what their columns are called."""
 
     file: Words = ()
-    sheet: str | None = None
-    columns: dict[Name, Annotated[Words, Field(min_length=1)]] = Field(default_factory=dict)
+    sheet: Words = ()
+    columns: dict[Name, FieldMapping] = Field(default_factory=dict)
+
+
+# `[files.maintenance]` is one source, and each `[[files.maintenance]]` is one of several.
+Sources = Annotated[tuple[Source, ...], BeforeValidator(as_list), Field(min_length=1)]
 
 
 class KindWords(Section):
@@ -69,29 +69,42 @@ class KindWords(Section):
 
     @model_validator(mode="after")
     def _one_meaning_each(self) -> Self:
-        self.meanings()
+        self.word_table()
         return self
 
-    def meanings(self) -> dict[str, str]:
-        given: dict[str, str] = {}
-        for kind, words in self:
-            for word in words:
-                if given.setdefault(word_key(word), kind) != kind:
-                    raise ValueError(f"{word!r} is under both {given[word_key(word)]} and {kind}; keep one")
-        return {str(kind): str(kind) for kind in KINDS} | given
+    def word_table(self) -> WordTable:
+        """A kind's own name means that kind, unless the fleet uses the word otherwise."""
+        words: dict[str, tuple[str, ...]] = dict(self)
+        given = {word_key(word) for listed in words.values() for word in listed}
+        for kind in KINDS:
+            if kind not in given:
+                words[kind] += (kind,)
+        return WordTable(words)
 
 
 class Files(Spelling):
     skip_bad_rows: bool = False
+    # The tables are about different wagons, so it is no mistake that they share no id.
+    separate_wagons: bool = False
     kinds: KindWords = KindWords()
-    wagons: Source = Source()
-    telemetry: Source = Source()
-    maintenance: Source = Source()
+    wagons: Sources = (Source(),)
+    telemetry: Sources = (Source(),)
+    maintenance: Sources = (Source(),)
 
-    def source(self, table: Table) -> Source:
-        """One table's keys, with the shared ones filled in."""
-        own: Source = getattr(self, table)
+    @field_validator("wagons", "maintenance")
+    @classmethod
+    def _no_readings(cls, sources: tuple[Source, ...]) -> tuple[Source, ...]:
+        if any(source.long for source in sources):
+            raise ValueError("only telemetry can be long; move the key under [files.telemetry]")
+        return sources
+
+    def sources(self, table: Table) -> list[Source]:
+        """The sources of one table, with the shared keys filled in."""
+        return [self._filled(source) for source in getattr(self, table)]
+
+    def _filled(self, own: Source) -> Source:
         shared: dict[str, Any] = {
             key: getattr(self, key) for key in Spelling.model_fields if key not in own.model_fields_set
         }
+        shared["ignore_columns"] = self.ignore_columns + own.ignore_columns
         return own.model_copy(update=shared)

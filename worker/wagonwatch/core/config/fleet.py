@@ -200,6 +200,9 @@ def _locate(section: type[BaseModel], place: tuple[int | str, ...]) -> tuple[lis
             inside = field and field.annotation
         elif get_origin(inside) is dict:
             inside = get_args(inside)[1]
+        elif get_origin(inside) is tuple:
+            inside = get_args(inside)[0]
+            continue
         else:
             break
         keys.append(part)

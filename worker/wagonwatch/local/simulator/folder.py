@@ -20,7 +20,11 @@ from wagonwatch.local.simulator.simulation import Recipe
 
 MANIFEST = "simulated.json"
 _FORMAT = 1
-_UNUSED_COLUMNS = {"wagons": ["recorded_at", "event_id", "retired"], "telemetry": ["event_id"]}
+_UNUSED_COLUMNS = {
+    "wagons": ["recorded_at", "event_id", "retired"],
+    "telemetry": ["event_id", "cancelled"],
+    "maintenance": ["line"],
+}
 
 
 def write_simulation(

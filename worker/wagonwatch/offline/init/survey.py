@@ -73,7 +73,7 @@ def survey(folder: Path, encoding: str) -> tuple[dict[Table, SurveyedTable], lis
     for path, title in _others(folder) if len(found) < len(TABLES) else ():
         label = f"{path.name}, sheet {title}," if title else path.name
         try:
-            sheet = _look(path, "maintenance", Source(encoding=encoding, sheet=title))
+            sheet = _look(path, "maintenance", Source(encoding=encoding, sheet=(title,) if title else ()))
         except UserError as error:
             notes.append(f"{label} is not used: {error}")
             continue

@@ -13,8 +13,9 @@ from pydantic import ValidationError
 
 from wagonwatch.adapters.files import read_history
 from wagonwatch.adapters.files.columns import squeezed
-from wagonwatch.core.config.files import Source, Table, word_key
+from wagonwatch.core.config.files import Source, Table
 from wagonwatch.core.config.fleet import parse_fleet
+from wagonwatch.core.config.mapping import word_key
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.naming import plain_name, vehicle_number
 from wagonwatch.offline.init import features
