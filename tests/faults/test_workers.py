@@ -23,7 +23,7 @@ COMMIT_AND_RELAY = [
 
 
 @pytest.fixture(scope="module")
-def busy_yard(apache_only, kafka, tmp_path_factory):
+def busy_cluster(apache_only, kafka, tmp_path_factory):
     """Shared, to save starts: each verdict leaves one new worker running, which is the next test's victim."""
     with LoggedRedis() as redis, ClusterHarness(kafka, redis, tmp_path_factory.mktemp("busy")) as cluster:
         cluster.session_seconds = 1
@@ -32,46 +32,46 @@ def busy_yard(apache_only, kafka, tmp_path_factory):
 
 
 @pytest.mark.parametrize("point", COMMIT_AND_RELAY)
-def test_kill_9_at_each_step_of_commit_and_relay(busy_yard, point):
-    (worker,) = busy_yard.running
-    busy_yard.spring(worker, point)
+def test_kill_9_at_each_step_of_commit_and_relay(busy_cluster, point):
+    (worker,) = busy_cluster.running
+    busy_cluster.spring(worker, point)
     assert worker.finish() == -signal.SIGKILL
-    busy_yard.worker()
-    busy_yard.send(300)
-    busy_yard.verify()
+    busy_cluster.worker()
+    busy_cluster.send(300)
+    busy_cluster.verify()
 
 
-def test_kill_9_at_each_step_of_a_takeover(busy_yard):
-    busy_yard.spring(*busy_yard.running, "after-commit")
+def test_kill_9_at_each_step_of_a_takeover(busy_cluster):
+    busy_cluster.spring(*busy_cluster.running, "after-commit")
     for point in ("after-claim", "after-reading-published"):
-        assert busy_yard.worker(trap=(point,)).finish() == -signal.SIGKILL
-    busy_yard.worker()
-    busy_yard.verify()
+        assert busy_cluster.worker(trap=(point,)).finish() == -signal.SIGKILL
+    busy_cluster.worker()
+    busy_cluster.verify()
 
 
 @pytest.mark.parametrize("point", ["before-commit", "commit-checked", "after-commit", "alerts-in-flight"])
-def test_a_frozen_worker_wakes_after_losing_its_partitions(busy_yard, point):
-    (zombie,) = busy_yard.running
-    busy_yard.freeze_and_replace(zombie, point)
+def test_a_frozen_worker_wakes_after_losing_its_partitions(busy_cluster, point):
+    (zombie,) = busy_cluster.running
+    busy_cluster.freeze_and_replace(zombie, point)
     zombie.wake()
-    busy_yard.verify()
+    busy_cluster.verify()
 
 
-def test_a_frozen_worker_wakes_sends_its_old_scores_and_dies(busy_yard):
-    (zombie,) = busy_yard.running
-    busy_yard.freeze_and_replace(zombie, "before-scores")
+def test_a_frozen_worker_wakes_sends_its_old_scores_and_dies(busy_cluster):
+    (zombie,) = busy_cluster.running
+    busy_cluster.freeze_and_replace(zombie, "before-scores")
     zombie.arm("after-scores")
     zombie.signal(signal.SIGCONT)
     assert zombie.finish() == -signal.SIGKILL
-    busy_yard.verify()
+    busy_cluster.verify()
 
 
-def test_a_produce_whose_acknowledgement_is_lost(busy_yard):
-    before = busy_yard.observe()
+def test_a_produce_whose_acknowledgement_is_lost(busy_cluster):
+    before = busy_cluster.observe()
     for point in ("after-alerts-topic", "after-scores", "after-forwarding"):
-        busy_yard.spring(*busy_yard.running, point, 0)
-    busy_yard.verify()
-    after = busy_yard.observed
+        busy_cluster.spring(*busy_cluster.running, point, 0)
+    busy_cluster.verify()
+    after = busy_cluster.observed
     assert len(after.topic) - len(after.stream) > len(before.topic) - len(before.stream), "some were repeated"
 
 

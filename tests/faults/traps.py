@@ -23,9 +23,8 @@ from wagonwatch.adapters.kafka.client import Broker
 from wagonwatch.adapters.model_folder import open_model
 from wagonwatch.adapters.redis.alert_stream import AlertStream
 from wagonwatch.adapters.redis.partition_store import PartitionStore
-from wagonwatch.admin.rebuild import lease as hold
+from wagonwatch.admin.rebuild import lease, writer
 from wagonwatch.admin.rebuild import run as rebuild  # noqa: F401
-from wagonwatch.admin.rebuild import writer as builder
 from wagonwatch.cli import main
 from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.warm_up import warm_up
@@ -72,7 +71,7 @@ _POINTS = {
     "after-delivery": (OutboxRelay, "deliver", "after", lambda _, outbox, scores: outbox.alerts),
     "after-claim": (PartitionStore, "claim", "after", lambda *_: True),
     "after-reading-published": (OutboxRelay, "read_published", "after", lambda *_: True),
-    "after-clearing": (builder, "_clear", "after", lambda store: store.number == 1),
+    "after-clearing": (writer, "_clear", "after", lambda store: store.number == 1),
 }
 
 
@@ -147,5 +146,5 @@ def run(arguments, environment, log, order, fenced):
     _set_bug(order)
     if not fenced:
         _remove_fencing()
-    hold._LEASE_SECONDS = 4
+    lease._LEASE_SECONDS = 4
     main(arguments, "wagonwatch")

@@ -5,20 +5,18 @@ import pytest
 from wagonwatch.forward.backlog import LONGEST_WAIT, PATIENCE, Answer, Backlog, PendingMessage
 
 
-def play(pending_messages, answer, seconds):
+def play(messages, answer, seconds):
     """`parcels` maps each arrival time to ids, which start with their wagon. Returns what became of them."""
     backlog, taken, aside, tries = Backlog(), [], [], []
     for now in range(seconds):
-        for name in pending_messages.get(now, ()):
+        for name in messages.get(now, ()):
             backlog.add(PendingMessage(name, name[0], b""))
-        answers = {
-            pending_message: answer(pending_message.id, now) for pending_message in backlog.due(now, 8)
-        }
-        taken += [pending_message.id for pending_message, said in answers.items() if said is Answer.TAKEN]
+        answers = {message: answer(message.id, now) for message in backlog.due(now, 8)}
+        taken += [message.id for message, said in answers.items() if said is Answer.TAKEN]
         tries += [now] * len(answers)
-        for pending_message in backlog.settle(answers, now):
-            aside.append(pending_message.id)
-            backlog.remove(pending_message)
+        for message in backlog.settle(answers, now):
+            aside.append(message.id)
+            backlog.remove(message)
     return taken, aside, tries
 
 
@@ -61,16 +59,16 @@ def test_retry_after_pauses_every_wagon():
 
 def test_the_place_kept_is_the_first_message_still_owed():
     backlog = Backlog()
-    pending_messages = [
+    messages = [
         PendingMessage(name, name[0], b"", 3, offset) for offset, name in enumerate(["a1", "b1", "a2", "c1"])
     ]
-    for pending_message in pending_messages:
-        backlog.add(pending_message)
+    for message in messages:
+        backlog.add(message)
     backlog.settle(
         {
-            pending_messages[0]: Answer.TAKEN,
-            pending_messages[1]: Answer.FAILED,
-            pending_messages[3]: Answer.TAKEN,
+            messages[0]: Answer.TAKEN,
+            messages[1]: Answer.FAILED,
+            messages[3]: Answer.TAKEN,
         },
         0,
     )

@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import hmac
 import json
 
 import pytest
@@ -97,6 +98,13 @@ def test_a_rejected_message_is_set_aside_and_can_be_sent_later(site):
         again.stop()
     assert inbox.taken == ["b1", "a2", "a1", "c1"]
     assert "set aside" not in again.log.read_text()
+
+
+def test_a_signature_is_the_hmac_that_the_specification_describes():
+    key, body = bytes(range(32)), '{"wagon":"é"}'.encode()
+    headers = Signer(f"whsec_{base64.b64encode(key).decode()}").headers("id1", body)
+    digest = hmac.digest(key, f"id1.{headers['webhook-timestamp']}.".encode() + body, "sha256")
+    assert headers["webhook-signature"] == f"v1,{base64.b64encode(digest).decode()}"
 
 
 def test_either_secret_verifies_while_one_replaces_the_other():

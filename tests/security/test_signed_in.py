@@ -243,7 +243,7 @@ def test_a_cluster_needs_the_further_rights_that_the_manual_names(redis_env, loc
                 store = PartitionStore(client, Keys("wagonwatch"), 0)
                 await store.claim()
                 await store.mark_rebuilding(["wagon"])
-                return await store.at_stake()
+                return await store.wagons_at_stake()
 
         with patch.dict(os.environ, redis_env | {"WAGONWATCH_REDIS": f"rediss://{LOOPBACK}:{port}"}):
             assert asyncio.run(commit()) == ["wagon"]

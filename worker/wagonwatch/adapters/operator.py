@@ -17,6 +17,9 @@ from wagonwatch.core.errors import UserError
 from wagonwatch.core.times import DAY, to_iso, to_micros
 from wagonwatch_schemas.control import MAX_SHELF_DAYS, Acknowledge, OperatorAction, Shelve
 
+_FIRST_POLL_SECONDS = 0.003
+_LONGEST_POLL_SECONDS = 0.05
+
 
 class NoOpenAlertError(UserError):
     pass
@@ -32,15 +35,16 @@ async def act(
     wagon_id = fleet.wagon_id(typed)
     alert_state = await fleet.alert_state(wagon_id)
     given = {name: value for name, value in fields.items() if value is not None}
-    usual = {
+    defaults = {
         "action_id": uuid.uuid4().hex,
         "at": datetime.now(UTC),
         "alert_id": alert_state.alert_id if alert_state else "none",
     }
     try:
-        action = kind.model_validate(usual | given | {"wagon_id": wagon_id})
+        action = kind.model_validate(defaults | given | {"wagon_id": wagon_id})
     except ValidationError as error:
-        raise UserError(f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}.") from None
+        first = error.errors()[0]
+        raise UserError(f"{first['loc'][0]}: {first['msg']}.") from None
     if alert_state and alert_state.has_applied(action.action_id):
         return action, True
     if not alert_state or not alert_state.is_open or alert_state.alert_id != action.alert_id:
@@ -53,15 +57,21 @@ async def act(
                 f"Shelve until a time after {to_iso(now)}, and at most {MAX_SHELF_DAYS} days from now."
             )
     await send_action(broker, action)
-    deadline, pause = time.monotonic() + wait, 0.002
-    while not (done := _in_effect(action, await fleet.alert_state(wagon_id))) and time.monotonic() < deadline:
-        await asyncio.sleep(pause := min(1.5 * pause, 0.05))
-    return action, done
+    deadline = time.monotonic() + wait
+    pause = _FIRST_POLL_SECONDS
+    while not _in_effect(action, await fleet.alert_state(wagon_id)):
+        if time.monotonic() >= deadline:
+            return action, False
+        await asyncio.sleep(pause)
+        pause = min(1.5 * pause, _LONGEST_POLL_SECONDS)
+    return action, True
 
 
 def _in_effect(action: OperatorAction, alert_state: AlertState | None) -> bool:
-    if alert_state is None or alert_state.has_applied(action.action_id):
-        return alert_state is not None
+    if alert_state is None:
+        return False
+    if alert_state.has_applied(action.action_id):
+        return True
     if not alert_state.is_open or alert_state.alert_id != action.alert_id:
         raise NoOpenAlertError(
             f"The alert of wagon {action.wagon_id} was resolved before this could take effect."

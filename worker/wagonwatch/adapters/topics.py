@@ -55,7 +55,8 @@ def _configs(names: Names) -> dict[str, dict[str, str]]:
 def _counts(client: Any, topics: Iterable[str]) -> dict[str, int]:
     found = {topic["name"]: topic for topic in client.describe_topics(list(topics))}
     for name, topic in found.items():
-        if issubclass(error := errors.for_code(topic["error_code"]), errors.AuthorizationError):
+        error = errors.for_code(topic["error_code"])
+        if issubclass(error, errors.AuthorizationError):
             raise error(name)
     return {name: len(found[name]["partitions"]) for name in topics if found[name]["partitions"]}
 

@@ -1,10 +1,10 @@
 """Looking at dead letters, and sending them round again."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
+from aiokafka import TopicPartition
 from pydantic import ValidationError
 
 from wagonwatch.adapters.kafka.client import Broker, KafkaMessage, open_broker
@@ -16,13 +16,13 @@ from wagonwatch_schemas.dead_letters import HEADER, DeadLetter
 
 @dataclass(frozen=True)
 class StoredDeadLetter:
-    letter: DeadLetter
+    details: DeadLetter
     key: bytes | None
     value: bytes | None
 
     @property
     def name(self) -> str:
-        return f"{self.letter.topic}:{self.letter.partition}:{self.letter.offset}"
+        return f"{self.details.topic}:{self.details.partition}:{self.details.offset}"
 
 
 async def _read(
@@ -46,7 +46,7 @@ async def _read(
             yield batch
 
 
-async def list_letters(
+async def read_dead_letters(
     settings: Settings, category: str | None, retried: bool, show: Callable[[StoredDeadLetter], None]
 ) -> int:
     count = 0
@@ -58,7 +58,7 @@ async def list_letters(
     return count
 
 
-async def retry_letters(settings: Settings, category: str | None, names: set[str]) -> int:
+async def retry_dead_letters(settings: Settings, category: str | None, names: set[str]) -> int:
     """One that fails again becomes a new dead letter. Sending twice is safe, as for any event."""
     async with connect(settings) as client, open_broker(settings) as broker:
         # Read to the end first, or we would chase the letters that fail again.
@@ -67,13 +67,14 @@ async def retry_letters(settings: Settings, category: str | None, names: set[str
             async for batch in _read(broker, client, category, retried=bool(names))
             for found in batch
             if (not names or found.name in names)
-            and not found.letter.truncated
-            and found.letter.topic in broker.names.inputs
+            and not found.details.truncated
+            and found.details.topic in broker.names.inputs
         ]
-        places: defaultdict[tuple[str, int], list[KafkaMessage]] = defaultdict(list)
+        messages: defaultdict[TopicPartition, list[KafkaMessage]] = defaultdict(list)
         for found in wanted:
-            places[found.letter.topic, found.letter.partition].append((found.key, found.value, ()))
-        await asyncio.gather(*(broker.send(*place, messages) for place, messages in places.items()))
+            source = TopicPartition(found.details.topic, found.details.partition)
+            messages[source].append((found.key, found.value, ()))
+        await broker.send_all(messages)
         if wanted:
             await client.sadd(Keys(settings.prefix).retried, *(found.name for found in wanted))
     return len(wanted)

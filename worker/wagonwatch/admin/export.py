@@ -12,6 +12,7 @@ from wagonwatch.adapters.redis.queries.overview import read_overview
 from wagonwatch.adapters.redis.registry import Registry
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.adapters.terminal.progress import notice
+from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.errors import UserError
 
 _WAIT = "Run `wagonwatch status --wait` with a worker running, then export again."
@@ -21,22 +22,12 @@ async def export_scores(settings: Settings) -> pl.DataFrame:
     async with connect(settings) as client:
         registry = Registry(client, Keys(settings.prefix))
         deployment = await registry.require()
-        views = (await read_overview(client, registry.keys, deployment)).partitions
-        if any(view.rebuilding or (view.checkpoint and view.checkpoint.quiet_until) for view in views):
+        overview = await read_overview(client, registry.keys, deployment)
+        if overview.is_rebuilding or overview.alerts_suspended:
             raise UserError(f"The fleet has not been scored since its state was rebuilt. {_WAIT}")
-        if any(view.checkpoint and view.checkpoint.sweeping for view in views):
+        if overview.is_rescoring:
             notice("The fleet is being rescored, so some rows are older than others.")
-        features = (await registry.load_model(deployment.model_id)).fleet.features
-        schema = pl.Schema(
-            dict.fromkeys(("wagon_id", "as_of", "model_id"), pl.String())
-            | dict.fromkeys(("risk", "base_log_odds"), pl.Float64())
-            | {
-                "features": pl.Struct(
-                    {n: pl.String if f.is_category else pl.Float64 for n, f in features.items()}
-                )
-            }
-            | {"contributions": pl.Struct(dict.fromkeys(features, pl.Float64))}
-        )
+        schema = _score_schema((await registry.load_model(deployment.model_id)).fleet)
         parts = [schema.to_frame()]
         async for bodies in FleetView(client, registry.keys, deployment).scores():
             if bodies:
@@ -49,4 +40,22 @@ async def export_scores(settings: Settings) -> pl.DataFrame:
     values = scores["features"].struct.unnest()
     return pl.DataFrame(
         [scores["wagon_id"], times, *values, scores["risk"], scores["base_log_odds"], *shares]
+    )
+
+
+def _score_schema(fleet: FleetConfig) -> pl.Schema:
+    """The fields of a score message that the table takes."""
+    types = {
+        name: pl.String if feature.is_category else pl.Float64 for name, feature in fleet.features.items()
+    }
+    return pl.Schema(
+        {
+            "wagon_id": pl.String(),
+            "as_of": pl.String(),
+            "model_id": pl.String(),
+            "risk": pl.Float64(),
+            "base_log_odds": pl.Float64(),
+            "features": pl.Struct(types),
+            "contributions": pl.Struct(dict.fromkeys(types, pl.Float64)),
+        }
     )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,14 @@ _RACED = (
 )
 
 
+class _Assessment(NamedTuple):
+    """What one model makes of each wagon of a sample."""
+
+    risks: np.ndarray
+    is_high: np.ndarray
+    top_reasons: list[str]
+
+
 async def promote(settings: Settings, folder: Path, approve: Callable[[str], bool]) -> str | None:
     """`approve` is shown how the fleet would shift. Returns the id of the model that went live."""
     files = read_files(folder)
@@ -42,12 +51,11 @@ async def promote(settings: Settings, folder: Path, approve: Callable[[str], boo
         try:
             live = await registry.load_model(old.model_id)
         except UserError as error:
-            processor = str(error)
+            comparison = str(error)
         else:
-            processor = describe_shift(
-                live, model, new, await FleetView(client, registry.keys, old).sample(_SAMPLE)
-            )
-        if not approve(processor):
+            sample = await FleetView(client, registry.keys, old).sample(_SAMPLE)
+            comparison = compare_models(live, model, new, sample)
+        if not approve(comparison):
             return None
         await registry.store_model(model, files)
         return await _make_live(settings, registry, new)
@@ -60,9 +68,9 @@ async def roll_back(settings: Settings) -> str:
         if len(old.rollouts) < 2:
             raise UserError(f"There is no earlier model to return to: {old.model_id} is the first.")
         earlier = old.model_copy(update={"rollouts": old.rollouts[:-1]})
-        return await _make_live(
-            settings, registry, earlier.with_live(await registry.load_model(earlier.model_id), 0)
-        )
+        model = await registry.load_model(earlier.model_id)
+        # It is the last rollout already, so no time is recorded.
+        return await _make_live(settings, registry, earlier.with_live(model, now=0))
 
 
 async def list_models(settings: Settings) -> list[str]:
@@ -88,46 +96,41 @@ async def _make_live(settings: Settings, registry: Registry, deployment: Deploym
     return deployment.model_id
 
 
-def describe_shift(live: RiskModel, candidate: RiskModel, deployment: Deployment, states: WagonStates) -> str:
-    looks = [_look(model, deployment, states) for model in (live, candidate)]
-    (risks, high, reasons), (new_risks, new_high, new_reasons) = looks
-    if not len(risks):
+def compare_models(live: RiskModel, candidate: RiskModel, deployment: Deployment, states: WagonStates) -> str:
+    old = _assess(live, deployment, states)
+    new = _assess(candidate, deployment, states)
+    if not len(old.risks):
         return "No wagon has been scored yet, so there is nothing to compare."
-    moves = 100 * np.abs(new_risks - risks)
-    changed = sum(before != after for before, after in zip(reasons, new_reasons, strict=True))
-    before, after = Counter(reasons), Counter(new_reasons)
+    moves = 100 * np.abs(new.risks - old.risks)
+    changed = sum(before != after for before, after in zip(old.top_reasons, new.top_reasons, strict=True))
+    old_reasons = Counter(old.top_reasons)
+    new_reasons = Counter(new.top_reasons)
     rows = [
-        (f"On {len(risks):,} live wagons", live.model_id, candidate.model_id),
-        ("Mean risk", f"{risks.mean():.1%}", f"{new_risks.mean():.1%}"),
+        (f"On {len(old.risks):,} live wagons", live.model_id, candidate.model_id),
+        ("Mean risk", f"{old.risks.mean():.1%}", f"{new.risks.mean():.1%}"),
         ("Alerts raised at", *(f"{model.card.thresholds.raise_at:.1%}" for model in (live, candidate))),
-        ("Wagons at or over it", f"{high.sum():,}", f"{new_high.sum():,}"),
-        *(
-            (f"Top reason {name}", f"{before[name]:,}", f"{after[name]:,}")
-            for name, _ in (before + after).most_common(5)
-        ),
+        ("Wagons at or over it", f"{old.is_high.sum():,}", f"{new.is_high.sum():,}"),
     ]
+    for name, _ in (old_reasons + new_reasons).most_common(5):
+        rows.append((f"Top reason {name}", f"{old_reasons[name]:,}", f"{new_reasons[name]:,}"))
     width = max(len(row[0]) for row in rows)
     return "\n".join(
         [
-            *(f"{name:<{width}}  {old:>16}  {new:>16}" for name, old, new in rows),
+            *(f"{name:<{width}}  {before:>16}  {after:>16}" for name, before, after in rows),
             f"Risks move by {moves.mean():.1f} points on average, and by {moves.max():.1f} at most.",
-            f"{(new_high & ~high).sum():,} wagons rise over the threshold "
-            f"and {(high & ~new_high).sum():,} fall under it.",
+            f"{(new.is_high & ~old.is_high).sum():,} wagons rise over the threshold "
+            f"and {(old.is_high & ~new.is_high).sum():,} fall under it.",
             f"The top reason changes for {changed:,} wagons.",
         ]
     )
 
 
-def _look(
-    model: RiskModel, deployment: Deployment, states: WagonStates
-) -> tuple[np.ndarray, np.ndarray, list[str]]:
+def _assess(model: RiskModel, deployment: Deployment, states: WagonStates) -> _Assessment:
     scoring = Scoring(model, deployment.layout, deployment.memos)
     inputs = scoring.read(
         states.records, make_steps(np.arange(len(states)), TICK, NEVER), scoring.no_events
     ).effective
-    risks, top = model.risk(inputs), model.explain(inputs).argmax(axis=1)
-    return (
-        risks,
-        risks >= model.card.thresholds.raise_at,
-        [model.fleet.feature_names[j] for j in top.tolist()],
-    )
+    risks = model.risk(inputs)
+    top_columns = model.explain(inputs).argmax(axis=1).tolist()
+    top_reasons = [model.fleet.feature_names[column] for column in top_columns]
+    return _Assessment(risks, risks >= model.card.thresholds.raise_at, top_reasons)

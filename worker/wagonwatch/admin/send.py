@@ -4,6 +4,7 @@ import asyncio
 from pathlib import Path
 
 import polars as pl
+from aiokafka import TopicPartition
 
 from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.files import read_fleet, read_history
@@ -11,7 +12,7 @@ from wagonwatch.adapters.files.history import History
 from wagonwatch.adapters.files.timeline import known_times
 from wagonwatch.adapters.kafka.client import Broker, open_broker
 from wagonwatch.adapters.kafka.control import broadcast
-from wagonwatch.adapters.kafka.publish import Place, Publisher
+from wagonwatch.adapters.kafka.publish import Publisher
 from wagonwatch.adapters.redis.client import connect
 from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.redis.partition_store import PartitionStore
@@ -20,7 +21,7 @@ from wagonwatch.adapters.terminal.progress import notice, progress
 from wagonwatch.core.times import DAY, MAX_AHEAD, parse_time, to_datetime
 from wagonwatch_schemas.control import Tick
 
-_BEAT_SECONDS = 0.25
+_STEP_SECONDS = 0.25
 
 
 async def send_folder(settings: Settings, data: Path, ticks: bool) -> int:
@@ -34,20 +35,22 @@ async def send_folder(settings: Settings, data: Path, ticks: bool) -> int:
 
 async def play_folder(settings: Settings, data: Path, start: str, days_per_minute: float) -> None:
     fleet = read_fleet(data)[0]
-    now, step = (
-        parse_time(start, fleet.conventions.zone),
-        max(round(days_per_minute * DAY * _BEAT_SECONDS / 60), 1),
-    )
+    now = parse_time(start, fleet.conventions.zone)
+    step = max(round(days_per_minute * DAY * _STEP_SECONDS / 60), 1)
     history = _between(read_history(data, fleet), now, real_time() + MAX_AHEAD)
     last = int(known_times(history).max(initial=now))
     async with open_broker(settings) as broker:
         publisher = _publisher(broker)
         with progress("Playing", last - now) as advance:
             while now < last:
-                before, now = now, min(now + step, (now // DAY + 1) * DAY)
-                beat = asyncio.sleep(_BEAT_SECONDS * (now - before) / step)
+                before = now
+                next_midnight = (now // DAY + 1) * DAY
+                now = min(now + step, next_midnight)
                 await asyncio.gather(
-                    beat, publisher.publish(_between(history, before, now), False, lambda _: None)
+                    asyncio.sleep(_STEP_SECONDS * (now - before) / step),
+                    publisher.publish(
+                        _between(history, before, now), ticks=False, on_progress=lambda _: None
+                    ),
                 )
                 if now % DAY == 0:
                     await broadcast(broker, Tick(time=to_datetime(now)))
@@ -60,16 +63,18 @@ def _between(history: History, after: int, until: int) -> History:
 
 
 def _publisher(broker: Broker) -> Publisher:
-    settings, told = broker.settings, False
+    settings = broker.settings
+    told = False
 
-    async def wait_for(place: Place, offset: int) -> None:
+    async def wait_for(source: TopicPartition, offset: int) -> None:
         nonlocal told
+        stream = settings.names.inputs.index(source.topic)
         async with connect(settings) as client:
-            store = PartitionStore(client, Keys(settings.prefix), place[1])
-            while (
-                not (done := await store.read_checkpoint())
-                or done.offsets[settings.names.inputs.index(place[0])] < offset
-            ):
+            store = PartitionStore(client, Keys(settings.prefix), source.partition)
+            while True:
+                checkpoint = await store.read_checkpoint()
+                if checkpoint and checkpoint.offsets[stream] >= offset:
+                    return
                 if not told:
                     notice("The embedded broker is nearly full, so sending keeps pace with `wagonwatch run`.")
                 told = True

@@ -4,62 +4,62 @@ import asyncio
 import time
 from typing import Any
 
-from wagonwatch.adapters.kafka.client import Broker, open_broker
+from wagonwatch.adapters.kafka.client import open_broker
 from wagonwatch.adapters.redis.client import connect
 from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.redis.queries.overview import (
+    KafkaLag,
     Overview,
-    input_places,
-    lag_by_topic,
     outputs_agree,
+    read_kafka_lag,
     read_overview,
 )
 from wagonwatch.adapters.redis.registry import Registry
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.adapters.terminal.progress import notice
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.times import NEVER, to_iso
+from wagonwatch.core.times import to_iso
 
 _NOTICE_SECONDS = 5
+_POLL_SECONDS = 0.1
 
 
 async def read_status(settings: Settings, wait: bool = False, timeout: float | None = None) -> dict[str, Any]:
     async with connect(settings) as client, open_broker(settings) as broker:
-        registry, places = Registry(client, Keys(settings.prefix)), input_places(broker)
+        registry = Registry(client, Keys(settings.prefix))
         started = noticed = time.monotonic()
         while True:
             overview = await read_overview(client, registry.keys, await registry.read())
-            # Asked after Redis, so that an event sent on to another partition is in one or the other.
-            lag = lag_by_topic(broker, overview, await broker.starts(places), await broker.ends(places))
-            drained = not overview.is_busy and not any(lag.values())
+            kafka = await read_kafka_lag(broker, overview)
+            lag = sum((kafka.lag or {}).values())
+            drained = not overview.is_busy and not lag
             drained = drained and await outputs_agree(client, registry.keys, broker, overview)
             if drained or not wait:
-                return await _describe(broker, overview, lag, drained)
-            state = f"{sum(lag.values()):,} messages to go, {len(overview.workers)} workers running"
+                return _as_json(overview, kafka, broker.partitions, drained)
+            state = f"{lag:,} messages to go, {len(overview.workers)} workers running"
             if timeout is not None and time.monotonic() - started > timeout:
                 raise UserError(f"Not caught up after {timeout:g} s: {state}.")
             if time.monotonic() - noticed > _NOTICE_SECONDS:
                 notice(f"Waiting: {state}.")
                 noticed = time.monotonic()
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(_POLL_SECONDS)
 
 
-async def _describe(broker: Broker, overview: Overview, lag: dict[str, int], drained: bool) -> dict[str, Any]:
-    letters = [(broker.names.dead_letters, number) for number in range(broker.partitions)]
-    deployment, views = overview.deployment, overview.partitions
+def _as_json(overview: Overview, kafka: KafkaLag, partitions: int, drained: bool) -> dict[str, Any]:
+    deployment = overview.deployment
     return {
         "model_id": deployment.model_id if deployment else None,
         "clock": deployment.clock if deployment else None,
-        "last_tick": None if overview.tick == NEVER else to_iso(overview.tick),
+        "last_tick": None if overview.last_tick is None else to_iso(overview.last_tick),
         "workers": overview.workers,
-        "partitions": broker.partitions,
-        "unserved_partitions": sorted(set(range(broker.partitions)) - {v.number for v in views if v.owner}),
-        "lag": lag,
+        "partitions": partitions,
+        "unserved_partitions": overview.unserved(partitions),
+        "lag": kafka.lag,
         "drained": drained,
-        "wagons": sum(view.wagons for view in views),
-        "open_alerts": sum(view.open_alerts for view in views),
-        "waiting_events": sum(view.heartbeat.waiting for view in views if view.heartbeat),
-        "dead_letters": sum(await broker.ends(letters)) - sum(await broker.starts(letters)),
+        "wagons": overview.wagons,
+        "open_alerts": overview.open_alerts,
+        "waiting_events": overview.delayed_events,
+        "dead_letters": kafka.dead_letters,
         "feed_outages": {
             feed.name: {"wagons": feed.wagons, "silent": feed.silent}
             for feed in overview.feeds
@@ -76,8 +76,8 @@ def describe_status(status: dict[str, Any]) -> str:
         ("Clock", (status["clock"] or "not set") + tick),
         ("Workers", len(status["workers"])),
         *(
-            ("", f"{name}: partitions {card['partitions']}, {card['health']}")
-            for name, card in status["workers"].items()
+            ("", f"{name}: partitions {worker['partitions']}, {worker['health']}")
+            for name, worker in status["workers"].items()
         ),
         ("Lag", f"{sum(status['lag'].values()):,}" + (f" ({behind})" if behind else "")),
         ("Drained", "yes" if status["drained"] else "no"),

@@ -18,12 +18,13 @@ _WAIT_SECONDS = 10
 
 
 async def read_worklist(settings: Settings, limit: int) -> tuple[list[dict[str, Any]], int]:
+    """The last messages of the riskiest open alerts, and how many are open in all."""
     async with connect(settings) as client:
         keys = Keys(settings.prefix)
         fleet = FleetView(client, keys, await Registry(client, keys).require())
-        return await fleet.open_alerts(limit), sum(
-            [await client.hlen(store.keys.open) for store in fleet.stores]
-        )
+        messages = await fleet.open_alerts(limit)
+        total = sum([await client.hlen(store.keys.open) for store in fleet.stores])
+        return messages, total
 
 
 async def act_on(

@@ -32,7 +32,7 @@ def list_dead_letters(settings: "Settings", category: str | None, retried: bool,
     """Show each with its source position and cause."""
     from wagonwatch.adapters.terminal.alert_text import printable
     from wagonwatch.adapters.terminal.progress import notice
-    from wagonwatch.admin.dead_letters import StoredDeadLetter, list_letters
+    from wagonwatch.admin.dead_letters import StoredDeadLetter, read_dead_letters
 
     def show(found: StoredDeadLetter) -> None:
         text = (found.value or b"").decode(errors="replace")
@@ -42,12 +42,12 @@ def list_dead_letters(settings: "Settings", category: str | None, retried: bool,
                 name: None if data is None else base64.b64encode(data).decode()
                 for name, data in original.items()
             }
-            click.echo(json.dumps({"id": found.name, **found.letter.model_dump(), "text": text, **encoded}))
+            click.echo(json.dumps({"id": found.name, **found.details.model_dump(), "text": text, **encoded}))
         else:
-            click.echo(printable(f"{found.name}  {found.letter.category}: {found.letter.cause}"))
+            click.echo(printable(f"{found.name}  {found.details.category}: {found.details.cause}"))
             click.echo(printable(f"    {text[:200]}"))
 
-    notice(f"{run_async(list_letters(settings, category, retried, show)):,} dead letters.")
+    notice(f"{run_async(read_dead_letters(settings, category, retried, show)):,} dead letters.")
 
 
 @dead_letters.command()
@@ -56,9 +56,9 @@ def list_dead_letters(settings: "Settings", category: str | None, retried: bool,
 @with_settings
 def retry(settings: "Settings", ids: tuple[str, ...], category: str | None) -> None:
     """Send letters to their input topics again: those with these IDS, or all not yet retried."""
-    from wagonwatch.admin.dead_letters import retry_letters
+    from wagonwatch.admin.dead_letters import retry_dead_letters
 
-    count = run_async(retry_letters(settings, category, set(ids)))
+    count = run_async(retry_dead_letters(settings, category, set(ids)))
     click.echo(f"Sent {count:,} dead letters again.")
     if count < len(set(ids)):
         raise click.ClickException(

@@ -22,8 +22,8 @@ def promote(settings: "Settings", folder: Path, dry_run: bool, yes: bool) -> Non
     """Make MODEL live on all workers, with no restart."""
     from wagonwatch.admin import rollout
 
-    def approve(shift: str) -> bool:
-        click.echo(shift)
+    def approve(comparison: str) -> bool:
+        click.echo(comparison)
         return not dry_run and (yes or not sys.stdin.isatty() or click.confirm("Promote it?"))
 
     live = run_async(rollout.promote(settings, folder, approve))

@@ -16,7 +16,7 @@ from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.redis.queries.fleet_view import FleetView
 from wagonwatch.adapters.redis.registry import Registry
 from wagonwatch.core.errors import UserError
-from wagonwatch.forward.endpoint import backoff, describe, place
+from wagonwatch.forward.endpoint import backoff, describe, host_and_port
 
 Json = dict[str, Any]
 
@@ -65,36 +65,51 @@ def annotations(data: Json) -> dict[str, str]:
     return {name: text for name, text in texts.items() if text}
 
 
-class Mirror:
+class AlertmanagerMirror:
     """The open alerts in Redis are the truth. The stream only says which wagons to look at again."""
 
     def __init__(
         self, http: httpx.AsyncClient, url: httpx.URL, redis: Client, keys: Keys, labels: Labels
     ) -> None:
-        self._http, self._redis, self._keys, self._labels = http, redis, keys, labels
+        self._http = http
+        self._redis = redis
+        self._keys = keys
+        self._labels = labels
         self._url = url.copy_with(path=url.path.rstrip("/").removesuffix(_PATH) + _PATH)
         self._registry = Registry(redis, keys)
         self._firing: dict[str, Json] = {}
 
     async def run(self, resend_seconds: float) -> None:
-        failures, began = 0, False
+        failures = 0
+        began = False
         while True:
             try:
-                if not (deployment := await self._registry.read()):
+                deployment = await self._registry.read()
+                if not deployment:
                     raise LookupError("Redis holds no state yet; start a worker")
                 fleet = FleetView(self._redis, self._keys, deployment)
-                newest = await self._redis.xrevrange(self._keys.stream, count=1)
+                newest = await self._newest_entry_id()
                 await self._send_all(fleet)
                 if failures or not began:
-                    log.info("Alertmanager at %s has %d open alerts.", place(self._url), len(self._firing))
-                failures, began = 0, True
-                await self._follow(fleet, newest[0][0] if newest else b"0", resend_seconds)
+                    log.info(
+                        "Alertmanager at %s has %d open alerts.", host_and_port(self._url), len(self._firing)
+                    )
+                failures = 0
+                began = True
+                await self._follow(fleet, newest, resend_seconds)
             except Exception as error:
                 if not (isinstance(error, httpx.HTTPError) or type(error) is LookupError or is_outage(error)):
                     raise
                 failures += 1
-                log.warning("Cannot update Alertmanager at %s: %s.", place(self._url), describe(error))
+                log.warning(
+                    "Cannot update Alertmanager at %s: %s.", host_and_port(self._url), describe(error)
+                )
                 await asyncio.sleep(backoff(failures, resend_seconds))
+
+    async def _newest_entry_id(self) -> bytes:
+        for entry_id, _ in await self._redis.xrevrange(self._keys.stream, count=1):
+            return bytes(entry_id)
+        return b"0"
 
     async def _send_all(self, fleet: FleetView) -> None:
         """It is asked what it holds, so that alerts which ended while we were away end there too."""
@@ -116,25 +131,30 @@ class Mirror:
         await self._post(firing.values(), [old | {"annotations": _ended(old)} for old in over])
 
     async def _follow(self, fleet: FleetView, after: bytes, seconds: float) -> None:
+        """For this long, send the wagons that the stream names `after` that entry."""
         until = time.monotonic() + seconds
-        while (left := until - time.monotonic()) > 0:
-            wait = max(round(1000 * min(left, 5)), 1)
-            if not await self._redis.xread({self._keys.stream: after}, count=1, block=wait):
+        while time.monotonic() < until:
+            wait_ms = max(round(1000 * min(until - time.monotonic(), 5)), 1)
+            if not await self._redis.xread({self._keys.stream: after}, count=1, block=wait_ms):
                 continue
             entries = await self._redis.xrange(self._keys.stream, b"(" + after, count=_CHUNK)
             messages = [orjson.loads(fields[b"data"])["data"] for _, fields in entries]
             await self._send_some(fleet, {data["wagon_id"]: data for data in messages})
-            after = entries[-1][0] if entries else after
+            if entries:
+                after, _ = entries[-1]
 
     async def _send_some(self, fleet: FleetView, news: dict[str, Json]) -> None:
         fetch = self._redis.pipeline(transaction=False)
         for wagon_id in news:
             fetch.hget(fleet.keys_of(wagon_id).open, wagon_id)
-        firing, over = [], []
+        firing = []
+        over = []
         for (wagon_id, data), body in zip(news.items(), await fetch.execute(), strict=True):
             old = self._firing.pop(wagon_id, None)
-            if body and (alert := self._alert(body)):
-                firing.append(self._firing.setdefault(wagon_id, alert))
+            alert = self._alert(body) if body else None
+            if alert:
+                self._firing[wagon_id] = alert
+                firing.append(alert)
             if old and self._is_over(old):
                 same = data["alert_id"] == old["labels"]["alert_id"]
                 over.append(old | {"annotations": annotations(data) if same else _ended(old)})
@@ -164,7 +184,8 @@ class Mirror:
             for alert in group
         ]
         for first in range(0, len(alerts), _CHUNK):
-            body, headers = orjson.dumps(alerts[first : first + _CHUNK]), {"content-type": "application/json"}
+            body = orjson.dumps(alerts[first : first + _CHUNK])
+            headers = {"content-type": "application/json"}
             (await self._http.post(self._url, content=body, headers=headers)).raise_for_status()
 
 

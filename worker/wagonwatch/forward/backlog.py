@@ -23,6 +23,7 @@ class Answer(Enum):
     THROTTLED = auto()
 
 
+# After this many failures that are its own fault, a message is given up.
 _STRIKES = {Answer.REJECTED: 3, Answer.FAILED: 12, Answer.AWAY: 12}
 
 
@@ -45,66 +46,72 @@ class Backlog:
 
     def __init__(self) -> None:
         self._queues: dict[str, deque[PendingMessage]] = {}
-        self._taken_at = self._paused_until = float("-inf")
-        self._pauses = self._size = 0
+        self._size = 0
+        # When the receiver last took a message.
+        self._taken_at = float("-inf")
+        self._paused_until = float("-inf")
+        self._pauses = 0
 
     def __len__(self) -> int:
         return self._size
 
-    def add(self, pending_message: PendingMessage) -> None:
-        self._queues.setdefault(pending_message.wagon_id, deque()).append(pending_message)
+    def add(self, message: PendingMessage) -> None:
+        self._queues.setdefault(message.wagon_id, deque()).append(message)
         self._size += 1
 
     def due(self, now: float, most: int) -> list[PendingMessage]:
         if now < self._paused_until:
             return []
         heads = (queue[0] for queue in self._queues.values() if queue[0].due <= now)
-        return heapq.nsmallest(
-            most, heads, key=lambda pending_message: (pending_message.due, pending_message.offset)
-        )
+        return heapq.nsmallest(most, heads, key=lambda message: (message.due, message.offset))
 
     def oldest(self) -> dict[int, int]:
         """For each partition, the first offset that is still owed."""
-        owed = (pending_message for queue in self._queues.values() for pending_message in queue)
-        return {
-            p.partition: p.offset for p in sorted(owed, key=lambda pending_message: -pending_message.offset)
-        }
+        offsets: dict[int, int] = {}
+        for queue in self._queues.values():
+            for message in queue:
+                offsets[message.partition] = min(
+                    message.offset, offsets.get(message.partition, message.offset)
+                )
+        return offsets
 
-    def remove(self, pending_message: PendingMessage) -> None:
-        queue = self._queues[pending_message.wagon_id]
-        queue.remove(pending_message)
+    def remove(self, message: PendingMessage) -> None:
+        queue = self._queues[message.wagon_id]
+        queue.remove(message)
         self._size -= 1
         if not queue:
-            del self._queues[pending_message.wagon_id]
+            del self._queues[message.wagon_id]
 
     def settle(
         self, answers: dict[PendingMessage, Answer], now: float, retry_after: float = 0
     ) -> list[PendingMessage]:
-        """Note a round's answers. Returns the hopeless, which stay here until they are removed."""
+        """Note a round's answers. Returns those to give up, which stay here until they are removed."""
         kinds = set(answers.values())
         if Answer.TAKEN in kinds:
-            self._taken_at, self._pauses = now, 0
+            self._taken_at = now
+            self._pauses = 0
         if Answer.THROTTLED in kinds or kinds == {Answer.AWAY}:
             self._pauses += 1
             self._paused_until = now + max(backoff(self._pauses, LONGEST_PAUSE), retry_after)
-        hopeless = []
-        for pending_message, answer in answers.items():
+        given_up = []
+        for message, answer in answers.items():
             if answer is Answer.TAKEN:
-                self.remove(pending_message)
-            elif self._fail(pending_message, answer, now, retry_after):
-                hopeless.append(pending_message)
-        return hopeless
+                self.remove(message)
+            elif self._fail(message, answer, now, retry_after):
+                given_up.append(message)
+        return given_up
 
-    def _fail(self, pending_message: PendingMessage, answer: Answer, now: float, retry_after: float) -> bool:
-        if not pending_message.failures:
-            pending_message.failing_since = now
-        pending_message.failures += 1
-        pending_message.due = now + max(backoff(pending_message.failures, LONGEST_WAIT), retry_after)
+    def _fail(self, message: PendingMessage, answer: Answer, now: float, retry_after: float) -> bool:
+        """Schedule its next try. Returns whether to give it up."""
+        if not message.failures:
+            message.failing_since = now
+        message.failures += 1
+        message.due = now + max(backoff(message.failures, LONGEST_WAIT), retry_after)
         if answer is Answer.THROTTLED:
             return False
         # A receiver that takes nothing is down or has the wrong secret, which is no fault of the message.
-        takes_others = self._taken_at >= pending_message.failing_since
-        pending_message.strikes += takes_others or (
-            answer is Answer.REJECTED and now - pending_message.failing_since >= PATIENCE
-        )
-        return pending_message.strikes >= _STRIKES[answer]
+        takes_others = self._taken_at >= message.failing_since
+        long_rejected = answer is Answer.REJECTED and now - message.failing_since >= PATIENCE
+        if takes_others or long_rejected:
+            message.strikes += 1
+        return message.strikes >= _STRIKES[answer]

@@ -20,7 +20,7 @@ def parse_url(text: str, option: str) -> httpx.URL:
     raise UserError(f"{option} must be a URL that starts with http:// or https://, and names a host.")
 
 
-def place(url: httpx.URL) -> str:
+def host_and_port(url: httpx.URL) -> str:
     """The host and port alone."""
     return url.netloc.decode()
 

@@ -1,28 +1,28 @@
 """Signatures as the Standard Webhooks specification has them."""
 
 import base64
-import hmac
 import os
-import time
+from datetime import UTC, datetime
 from pathlib import Path
+
+from standardwebhooks import Webhook
 
 from wagonwatch.core.errors import UserError
 
 SECRET = "WAGONWATCH_WEBHOOK_SECRET"
-_SHORTEST = 24
+_SHORTEST_BYTES = 24
 _REMEDY = 'Make one with: echo "whsec_$(openssl rand -base64 32)".'
 
 
 class Signer:
     def __init__(self, secrets: str) -> None:
         """While a secret is being changed, give both with a space between."""
-        try:
-            given = (secret.removeprefix("whsec_").rstrip("=") for secret in secrets.split())
-            self._keys = [base64.b64decode(text + "=" * (-len(text) % 4), validate=True) for text in given]
-        except ValueError:
-            self._keys = []
-        if min(map(len, self._keys), default=0) < _SHORTEST:
-            raise UserError(f"A webhook secret is whsec_ and at least {_SHORTEST} bytes in base64. {_REMEDY}")
+        keys = [_decode(secret) for secret in secrets.split()]
+        if min(map(len, keys), default=0) < _SHORTEST_BYTES:
+            raise UserError(
+                f"A webhook secret is whsec_ and at least {_SHORTEST_BYTES} bytes in base64. {_REMEDY}"
+            )
+        self._signers = [Webhook(key) for key in keys]
 
     @classmethod
     def from_environment(cls) -> "Signer":
@@ -35,7 +35,19 @@ class Signer:
         )
 
     def headers(self, message_id: str, body: bytes) -> dict[str, str]:
-        now = str(int(time.time()))
-        digests = (hmac.digest(key, f"{message_id}.{now}.".encode() + body, "sha256") for key in self._keys)
-        signatures = " ".join(f"v1,{base64.b64encode(digest).decode()}" for digest in digests)
-        return {"webhook-id": message_id, "webhook-timestamp": now, "webhook-signature": signatures}
+        now = datetime.now(UTC)
+        return {
+            "webhook-id": message_id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": " ".join(signer.sign(message_id, now, body) for signer in self._signers),
+        }
+
+
+def _decode(secret: str) -> bytes:
+    """Empty unless it is base64. The library would skip stray characters, and sign with another key."""
+    text = secret.removeprefix("whsec_").rstrip("=")
+    padding = "=" * (-len(text) % 4)
+    try:
+        return base64.b64decode(text + padding, validate=True)
+    except ValueError:
+        return b""

@@ -17,7 +17,7 @@ from wagonwatch.adapters.redis.client import connect
 from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.redis.queries.fleet_view import FleetView
 from wagonwatch.adapters.redis.queries.open_alerts import OpenAlerts
-from wagonwatch.adapters.redis.queries.overview import input_places, lag_by_topic, read_overview
+from wagonwatch.adapters.redis.queries.overview import KafkaLag, read_kafka_lag, read_overview
 from wagonwatch.adapters.redis.registry import Deployment, Registry
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.core.errors import UserError
@@ -36,12 +36,6 @@ NO_STATE = "No worker has run yet. Start one with `wagonwatch run --model MODEL`
 REDIS_ERRORS = (RedisError, RedisClusterException)
 
 _POLL_SECONDS = 1
-
-
-@dataclass(frozen=True)
-class KafkaLag:
-    lag: dict[str, int] | None
-    dead_letters: int
 
 
 @dataclass(frozen=True)
@@ -208,14 +202,8 @@ class Connections:
             overview = await read_overview(self.registry.client, self.keys, await self.deployment())
         if overview and len(overview.partitions) > broker.partitions:
             raise UserError("The topics have a new number of partitions.")
-        inputs = input_places(broker)
-        places = inputs + [(broker.names.dead_letters, number) for number in range(broker.partitions)]
         async with asyncio.timeout(PATIENCE):
-            starts = await broker.starts(places)
-            ends = await broker.ends(places)
-            cut = len(inputs)
-        lag = lag_by_topic(broker, overview, starts[:cut], ends[:cut]) if overview else None
-        return KafkaLag(lag, sum(ends[cut:]) - sum(starts[cut:]))
+            return await read_kafka_lag(broker, overview)
 
     async def _preload(self) -> None:
         """Load each new model in the background, so that no request waits for it."""

@@ -1,6 +1,5 @@
 """Sending on the control topic."""
 
-import asyncio
 from datetime import datetime
 
 from wagonwatch.adapters.clock import real_time
@@ -13,7 +12,7 @@ from wagonwatch_schemas.control import ModelChanged, OperatorAction, Tick
 
 async def broadcast(broker: Broker, message: Tick | ModelChanged) -> None:
     messages = [(None, message.model_dump_json().encode(), ())]
-    await asyncio.gather(*(broker.send(broker.names.control, p, messages) for p in range(broker.partitions)))
+    await broker.send_all(dict.fromkeys(broker.partitions_of(broker.names.control), messages))
 
 
 async def send_action(broker: Broker, action: OperatorAction) -> None:

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from itertools import pairwise, repeat
 
 import numpy as np
 import orjson
 import polars as pl
+from aiokafka import TopicPartition
 
 from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.files.history import MAINTENANCE, TELEMETRY, WAGONS, BadRow, History
@@ -17,63 +18,82 @@ from wagonwatch.adapters.kafka.control import broadcast
 from wagonwatch.core.times import DAY, NEVER, days_between, to_datetime
 from wagonwatch_schemas.control import Tick
 
+# For each table: its fixed columns, and the field under which a message nests the others.
 _TABLES = {
     "wagons": (WAGONS, "attributes"),
     "telemetry": (TELEMETRY, "readings"),
     "maintenance": (MAINTENANCE, "details"),
 }
+_TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.fZ"
 _CHUNK = 50_000
 # The topics are written side by side, so one can run ahead of another by a chunk's span.
 _CHUNK_SPAN = 30 * DAY
 # Of the 5 MiB that the embedded broker keeps of a partition.
 _EMBEDDED_BYTES = 3 << 20
 
-Place = tuple[str, int]
-
 
 class Publisher:
-    """`wait_for` returns once the workers have applied a place up to an offset."""
+    """`wait_for` returns once the workers have applied a partition up to an offset."""
 
-    def __init__(self, broker: Broker, wait_for: Callable[[Place, int], Awaitable[None]]) -> None:
-        self.broker, self._wait_for = broker, wait_for
-        self._unread: defaultdict[Place, deque[tuple[int, int]]] = defaultdict(deque)
+    def __init__(self, broker: Broker, wait_for: Callable[[TopicPartition, int], Awaitable[None]]) -> None:
+        self.broker = broker
+        self._wait_for = wait_for
+        # The end offset and the size of each send that the workers may not have read yet.
+        self._unread: defaultdict[TopicPartition, deque[tuple[int, int]]] = defaultdict(deque)
 
     async def publish(self, history: History, ticks: bool, on_progress: Callable[[float], None]) -> None:
         """With `ticks`, each midnight (UTC) between the events is sent as a tick."""
         tables = [history.wagons, history.telemetry, history.maintenance]
         known = known_times(history)
         order = np.argsort(known, kind="stable")
-        known, starts = known[order], np.cumsum([0, *(table.height for table in tables)])
+        known = known[order]
+        # Rows are numbered through the three tables, one after another.
+        table_bounds = list(pairwise(np.cumsum([0, *(table.height for table in tables)])))
         wagon_ids = pl.concat([table["wagon_id"] for table in tables])
         owner = {wagon_id: partition_of(wagon_id, self.broker.partitions) for wagon_id in wagon_ids.unique()}
-        owners = wagon_ids.replace_strict(owner, return_dtype=pl.Int32).to_numpy()
+        partitions = wagon_ids.replace_strict(owner, return_dtype=pl.Int32).to_numpy()
         for chunk, tick in _chunks(known, ticks):
-            rows, places = order[chunk], dict[Place, Iterable[KafkaMessage]]()
-            for i, (name, table) in enumerate(zip(_TABLES, tables, strict=True)):
-                own = rows[(rows >= starts[i]) & (rows < starts[i + 1])]
-                own = own[owners[own].argsort(kind="stable")]
-                part, topic = table[own - starts[i]], getattr(self.broker.names, name)
-                keys, bodies = part["wagon_id"].cast(pl.Binary).to_list(), as_json(part, name)
-                edges = owners[own].searchsorted(np.arange(self.broker.partitions + 1))
-                for number, (first, end) in enumerate(pairwise(edges.tolist())):
-                    if first < end:
-                        places[topic, number] = zip(keys[first:end], bodies[first:end], repeat(()))
-            await asyncio.gather(*(self._send(place, messages) for place, messages in places.items()))
+            rows = order[chunk]
+            messages: dict[TopicPartition, Iterable[KafkaMessage]] = {}
+            for name, table, (first, end) in zip(_TABLES, tables, table_bounds, strict=True):
+                own = rows[(rows >= first) & (rows < end)]
+                own = own[partitions[own].argsort(kind="stable")]
+                messages |= self._by_partition(name, table[own - first], partitions[own])
+            await self._send_all(messages)
             if tick is not None:
                 await broadcast(self.broker, Tick(time=to_datetime(tick)))
             on_progress(len(rows))
-        bad: defaultdict[Place, list[KafkaMessage]] = defaultdict(list)
+        bad: defaultdict[TopicPartition, list[KafkaMessage]] = defaultdict(list)
         for row in history.bad_rows:
-            bad[getattr(self.broker.names, row.table), 0].append((None, _bad_row(row), ()))
-        await asyncio.gather(*(self._send(place, messages) for place, messages in bad.items()))
+            target = TopicPartition(getattr(self.broker.names, row.table), 0)
+            bad[target].append((None, _bad_row(row), ()))
+        await self._send_all(bad)
 
-    async def _send(self, place: Place, messages: Iterable[KafkaMessage]) -> None:
-        end, size = await self.broker.send(*place, messages)
+    def _by_partition(
+        self, name: str, table: pl.DataFrame, partitions: np.ndarray
+    ) -> dict[TopicPartition, Iterable[KafkaMessage]]:
+        """`partitions` has each row's partition, and the rows are sorted by it."""
+        topic = getattr(self.broker.names, name)
+        keys = table["wagon_id"].cast(pl.Binary).to_list()
+        bodies = as_json(table, name)
+        edges = partitions.searchsorted(np.arange(self.broker.partitions + 1)).tolist()
+        return {
+            TopicPartition(topic, number): zip(keys[first:end], bodies[first:end], repeat(()))
+            for number, (first, end) in enumerate(pairwise(edges))
+            if first < end
+        }
+
+    async def _send_all(self, messages: Mapping[TopicPartition, Iterable[KafkaMessage]]) -> None:
+        await asyncio.gather(*(self._send(target, own) for target, own in messages.items()))
+
+    async def _send(self, target: TopicPartition, messages: Iterable[KafkaMessage]) -> None:
+        end, size = await self.broker.send(target.topic, target.partition, messages)
         if self.broker.embedded:
-            unread = self._unread[place]
+            unread = self._unread[target]
             unread.append((end, size))
             while sum(size for _, size in unread) > _EMBEDDED_BYTES:
-                await self._wait_for(place, unread.popleft()[0])
+                oldest_end, _ = unread.popleft()
+                await self._wait_for(target, oldest_end)
 
 
 def _chunks(known: np.ndarray, ticks: bool) -> Iterator[tuple[slice, int | None]]:
@@ -83,7 +103,10 @@ def _chunks(known: np.ndarray, ticks: bool) -> Iterator[tuple[slice, int | None]
     start = 0
     for tick in (*midnights, None):
         end = len(known) if tick is None else int(known.searchsorted(tick, "right"))
-        while (stop := min(start + _CHUNK, _span_end(known, start))) < end:
+        while True:
+            stop = min(start + _CHUNK, _span_end(known, start))
+            if stop >= end:
+                break
             yield slice(start, stop), None
             start = stop
         yield slice(start, end), tick
@@ -98,10 +121,14 @@ def as_json(table: pl.DataFrame, name: str) -> list[bytes]:
     if table.is_empty():
         return []
     schema, nest = _TABLES[name]
-    fields = [pl.col(column) for column in schema]
-    fields[1:3] = [pl.col(column).dt.strftime("%Y-%m-%dT%H:%M:%S%.fZ") for column in ("time", "recorded_at")]
-    if further := [column for column in table.columns if column not in schema]:
+    fields = [
+        pl.col(column).dt.strftime(_TIME_FORMAT) if column in ("time", "recorded_at") else pl.col(column)
+        for column in schema
+    ]
+    further = [column for column in table.columns if column not in schema]
+    if further:
         fields.append(pl.struct(further).alias(nest))
+    # Leave out null fields and an empty nest.
     # Inside a JSON string a quote follows a backslash, so these match only keys.
     text = pl.struct(fields).struct.json_encode().str.replace_all(r',"\w+":null', "")
     text = text.str.replace_all(r'\{"\w+":null,?', "{").str.replace(rf',"{nest}":\{{\}}\}}$', "}")

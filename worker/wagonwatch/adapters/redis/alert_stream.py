@@ -16,13 +16,16 @@ class AlertStream:
     """One partition's share of it. The stream holds every message before `offset` of the alerts topic."""
 
     def __init__(self, client: Client, keys: Keys, partition: int, length: int = DEFAULT_LENGTH) -> None:
-        self._client, self._partition, self._length = client, partition, length
+        self._client = client
+        self._partition = partition
+        self._length = length
+        self._offsets_key = keys.stream_offsets
         self._keys = [keys.stream, keys.stream_sequences, keys.stream_offsets]
         self._append = script(client, "append")
         self.offset = 0
 
     async def open(self) -> None:
-        self.offset = int(await self._client.hget(self._keys[2], str(self._partition)) or 0)
+        self.offset = int(await self._client.hget(self._offsets_key, str(self._partition)) or 0)
 
     async def append(self, alerts: Sequence[OutboundAlert], offset: int) -> int:
         """Returns how many of them the stream lacked."""

@@ -24,7 +24,7 @@ _REFUSALS = (
     errors.AuthenticationWrongNumberOfArgsError,
     errors.NoPermissionError,
 )
-_PASSING = ("BUSY", "MISCONF", "NOREPLICAS", "OOM")
+_TRANSIENT = ("BUSY", "MISCONF", "NOREPLICAS", "OOM")
 
 
 def is_outage(error: BaseException) -> bool:
@@ -32,7 +32,7 @@ def is_outage(error: BaseException) -> bool:
     if isinstance(error, _REFUSALS):
         return False
     if type(error) is errors.ResponseError:
-        return any(word in str(error) for word in _PASSING)
+        return any(word in str(error) for word in _TRANSIENT)
     return isinstance(error, errors.RedisError | errors.RedisClusterException)
 
 
@@ -59,7 +59,7 @@ async def connect(settings: Settings) -> AsyncIterator[Client]:
         raise UserError("A Redis certificate is set, so WAGONWATCH_REDIS must start with rediss:// for TLS.")
     try:
         parts = urlsplit(url)
-        place = f"{parts.hostname}:{parts.port or 6379}" if parts.hostname else parts.path
+        address = f"{parts.hostname}:{parts.port or 6379}" if parts.hostname else parts.path
         # After a failover, the old primary keeps our connections until we drop them.
         client: Client = Redis.from_url(url, retry_on_error=[errors.ReadOnlyError], **options)
     except ValueError:
@@ -77,25 +77,25 @@ async def connect(settings: Settings) -> AsyncIterator[Client]:
         yield client
     except errors.NoPermissionError as error:
         raise UserError(
-            f"Redis at {place} denied access: {error}. "
+            f"Redis at {address} denied access: {error}. "
             f"Grant this user the commands in docs/deployment.md, on the keys {settings.prefix}:*."
         ) from None
     except _REFUSALS:
         raise UserError(
-            f"Redis at {place} did not accept the sign-in. "
+            f"Redis at {address} did not accept the sign-in. "
             "Check WAGONWATCH_REDIS_USERNAME and WAGONWATCH_REDIS_PASSWORD."
         ) from None
     except (errors.ConnectionError, errors.TimeoutError, errors.RedisClusterException) as error:
         raise UserError(
-            f"Cannot reach Redis at {place}: {str(error).rstrip('.')}. {_remedy(url, str(error))}"
+            f"Cannot reach Redis at {address}: {str(error).rstrip('.')}. {_remedy(url, str(error))}"
         ) from None
     except errors.RedisError as error:
         # The reply to an unknown command quotes its arguments, here the password.
         if str(error).startswith("unknown command") and any(word in str(error) for word in ("AUTH", "HELLO")):
-            raise UserError(f"Redis at {place} has no command for a sign-in. Check its address.") from None
+            raise UserError(f"Redis at {address} has no command for a sign-in. Check its address.") from None
         if not is_outage(error):
             raise
-        raise UserError(f"Redis at {place} refused a command: {error}") from None
+        raise UserError(f"Redis at {address} refused a command: {error}") from None
     finally:
         await client.aclose()
 
@@ -116,7 +116,8 @@ async def refuse_eviction(client: Client) -> None:
         nodes = [await client.info("memory")]
     for memory in nodes:
         # The state has no expiry, so the volatile policies leave it alone.
-        if memory.get("maxmemory") and (policy := str(memory.get("maxmemory_policy"))).startswith("allkeys"):
+        policy = str(memory.get("maxmemory_policy"))
+        if memory.get("maxmemory") and policy.startswith("allkeys"):
             raise UserError(
                 f"Redis evicts keys when it is full (maxmemory-policy {policy}), which would lose wagons' "
                 "state. Run `CONFIG SET maxmemory-policy noeviction`, and set the same in its configuration."

@@ -33,6 +33,8 @@ class FencedError(Exception):
 
 @dataclass
 class Claim:
+    """What a partition's new owner finds."""
+
     checkpoint: Checkpoint | None
     outbox: Outbox
     rebuilding: bool
@@ -40,22 +42,28 @@ class Claim:
 
 class PartitionStore:
     def __init__(self, client: Client, keys: Keys, number: int) -> None:
-        self.client, self.number, self.keys = client, number, keys.partition(number)
-        self._claim, self._lease = script(client, "claim"), script(client, "lease")
-        self._token, self._commits = "", 0
+        self.client = client
+        self.number = number
+        self.keys = keys.partition(number)
+        self._claim = script(client, "claim")
+        self._lease = script(client, "lease")
+        self._token = ""
+        # Made under this token. Redis counts them too.
+        self._commits = 0
         # When we last asked and found the partition ours, with all our commits in place.
-        self._sure_at = float("-inf")
+        self._confirmed_at = float("-inf")
 
     async def read_checkpoint(self) -> Checkpoint | None:
         saved = await self.client.hget(self.keys.meta, "progress")
         return Checkpoint.load(saved) if saved else None
 
-    async def claim(self, hold_seconds: int = 0) -> Claim | None:
-        """None while a rebuild holds the partition."""
+    async def claim(self, lease_seconds: int = 0) -> Claim | None:
+        """Take the partition from its last owner. None while a rebuild has a lease on it."""
         # Random, since a counter would come round again after Redis loses its last writes.
-        self._token, self._commits = secrets.token_hex(12), 0
-        self._sure_at = float("-inf")
-        reply = await self._claim([self.keys.meta], [self._token, hold_seconds])
+        self._token = secrets.token_hex(12)
+        self._commits = 0
+        self._confirmed_at = float("-inf")
+        reply = await self._claim([self.keys.meta], [self._token, lease_seconds])
         if not reply:
             return None
         meta = dict(zip(reply[::2], reply[1::2], strict=True))
@@ -63,15 +71,16 @@ class PartitionStore:
         return Claim(checkpoint, Outbox.load(meta.get(b"outbox", b"")), b"rebuilding" in meta)
 
     async def lease(self, seconds: int) -> None:
-        """Renew a claim's hold, or with 0 end it."""
+        """Renew a claim's lease, or with 0 end it."""
         await self._lease([self.keys.meta], [self._token, seconds])
 
     async def confirm(self, seconds: float = 0) -> float:
         """Raises unless our commits stand. Returns the monotonic time until which to rely on that."""
-        if (asked := time.monotonic()) - self._sure_at >= seconds / 2:
+        asked = time.monotonic()
+        if asked - self._confirmed_at >= seconds / 2:
             await self._check_owner(self.client)
-            self._sure_at = asked
-        return self._sure_at + seconds
+            self._confirmed_at = asked
+        return self._confirmed_at + seconds
 
     def transaction(self) -> Transaction:
         return Transaction(self.keys)
@@ -89,16 +98,15 @@ class PartitionStore:
                     for command in (["HINCRBY", self.keys.meta, "number", 1], *transaction.commands):
                         pipeline.execute_command(*command)
                     await pipeline.execute()
-                self._commits, self._sure_at = self._commits + 1, asked
+                self._commits += 1
+                self._confirmed_at = asked
                 return
         raise FencedError(_FENCED)
 
     async def _check_owner(self, client: Client) -> None:
         """Another token: we are a zombie. Another number: Redis went back in time, or a reply was lost."""
-        if await client.hmget(self.keys.meta, "token", "number") != [
-            self._token.encode(),
-            b"%d" % self._commits,
-        ]:
+        token, commits = await client.hmget(self.keys.meta, "token", "number")
+        if token != self._token.encode() or commits != b"%d" % self._commits:
             raise FencedError(_FENCED)
 
     async def mark_rebuilding(self, at_stake: list[str] | None) -> None:
@@ -110,7 +118,7 @@ class PartitionStore:
             transaction.meta(rebuilding=orjson.dumps(at_stake))
         await self.commit(transaction)
 
-    async def at_stake(self) -> list[str] | None:
+    async def wagons_at_stake(self) -> list[str] | None:
         saved = await self.client.hget(self.keys.meta, "rebuilding")
         return orjson.loads(saved) if saved else None
 

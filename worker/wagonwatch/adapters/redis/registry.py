@@ -70,7 +70,8 @@ class Deployment(BaseModel):
 
 class Registry:
     def __init__(self, client: Client, keys: Keys) -> None:
-        self.client, self.keys = client, keys
+        self.client = client
+        self.keys = keys
         self._swap = script(client, "swap")
         self._saved = b""
         self._deployment: Deployment | None = None
@@ -83,7 +84,8 @@ class Registry:
                 document["format"] > STATE_FORMAT or document["layout"]["format"] > RECORD_FORMAT
             ):
                 raise UserError("The state in Redis was written by a later Wagonwatch. Upgrade this one.")
-            self._saved, self._deployment = saved, Deployment.model_validate(document) if document else None
+            self._deployment = Deployment.model_validate(document) if document else None
+            self._saved = saved
         return self._deployment
 
     async def require(self) -> Deployment:

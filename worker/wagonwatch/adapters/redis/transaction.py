@@ -19,8 +19,8 @@ from wagonwatch.core.score_messages.build import ScoreMessages
 from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import SECOND
 
-# A reader that is more commits behind than this reads all the briefs again.
-_CHANGES = 500
+# A reader that is more commits behind than this reads all the summaries again.
+_CHANGES_KEPT = 500
 
 
 class Transaction:
@@ -33,6 +33,7 @@ class Transaction:
             self.commands.append([command, key, *arguments])
 
     def add_pairs(self, command: str, key: str, firsts: Iterable[Any], seconds: Iterable[Any]) -> None:
+        """For a command whose arguments alternate, such as the fields and values of HSET."""
         self.add(command, key, list(chain.from_iterable(zip(firsts, seconds, strict=True))))
 
     def meta(self, **fields: Any) -> None:
@@ -60,33 +61,33 @@ class Transaction:
         )
 
     def alerts(self, messages: Sequence[Message]) -> None:
-        """Keep each open alert's last message and its brief, and note how the others ended."""
+        """Keep each open alert's last message and its summary, and note how the others ended."""
         if not messages:
             return
-        keys, last = self.keys, {message.wagon_id: message for message in messages}
-        running = {wagon_id: message for wagon_id, message in last.items() if message.alert_state.is_open}
-        ended = [wagon_id for wagon_id in last if wagon_id not in running]
-        self.add_pairs("HSET", keys.open, running, (message.body for message in running.values()))
+        keys = self.keys
+        last = {message.wagon_id: message for message in messages}
+        still_open = {wagon_id: message for wagon_id, message in last.items() if message.alert_state.is_open}
+        ended = [wagon_id for wagon_id in last if wagon_id not in still_open]
+        self.add_pairs("HSET", keys.open, still_open, (message.body for message in still_open.values()))
         self.add_pairs(
-            "ZADD", keys.worklist, (message.alert_state.risk for message in running.values()), running
+            "ZADD", keys.worklist, (message.alert_state.risk for message in still_open.values()), still_open
         )
         self._remove(keys.open, keys.worklist, ended)
-        self.add_pairs("HSET", keys.summaries, running, map(OpenAlertSummary.dump, running.values()))
+        self.add_pairs("HSET", keys.summaries, still_open, map(OpenAlertSummary.dump, still_open.values()))
         self.add("HDEL", keys.summaries, ended)
-        # The random mark is a reader's place. A counter would come round again after a rebuild.
+        # A reader knows by the random id how far it has read. A counter would repeat after a rebuild.
         self.add("LPUSH", keys.summary_changes, [orjson.dumps([secrets.token_hex(8), *last])])
-        self.add("LTRIM", keys.summary_changes, [0, _CHANGES - 1])
+        self.add("LTRIM", keys.summary_changes, [0, _CHANGES_KEPT - 1])
         # A rebuild has no body for an alert that ended earlier.
         resolved = [message for message in messages if message.body and not message.alert_state.is_open]
-        self._note(keys.resolved, resolved)
-        self._note(
-            keys.closed, [message for message in resolved if message.alert_state.resolution == "closed"]
-        )
+        self._remember_resolved(keys.resolved, resolved)
+        closed = [message for message in resolved if message.alert_state.resolution == "closed"]
+        self._remember_resolved(keys.closed, closed)
 
     def scores(self, scores: ScoreMessages) -> None:
         wagon_ids = list(map(str.encode, scores.wagon_ids))
         self.add_pairs("HSET", self.keys.scores, wagon_ids, scores.bodies)
-        # orjson spells floats faster than Python does.
+        # orjson spells floats faster than Python does. The slice drops the brackets of its list.
         risks = orjson.dumps(scores.risks)[1:-1].split(b",") if scores.risks else []
         self.add_pairs("ZADD", self.keys.ranking, risks, wagon_ids)
         self._remove(self.keys.scores, self.keys.ranking, scores.retired)
@@ -95,7 +96,7 @@ class Transaction:
         self.add("HDEL", table, wagon_ids)
         self.add("ZREM", order, wagon_ids)
 
-    def _note(self, key: str, resolved: list[Message]) -> None:
+    def _remember_resolved(self, key: str, resolved: list[Message]) -> None:
         """A sorted set, so that writing a message again adds nothing."""
         if resolved:
             times = (message.alert_state.as_of / SECOND for message in resolved)

@@ -3,6 +3,7 @@
 from contextlib import aclosing
 
 import orjson
+from aiokafka import TopicPartition
 
 from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.kafka.client import Broker
@@ -22,8 +23,8 @@ async def refuse_gap(broker: Broker, timeline: Timeline | None) -> None:
     last = timeline.last if timeline else NEVER
     if last >= real_time() - _FRESH:
         return
-    places = _event_places(broker)
-    for (topic, number), start in zip(places, await broker.starts(places), strict=True):
+    sources = _event_partitions(broker)
+    for (topic, number), start in zip(sources, await broker.starts(sources), strict=True):
         if start and not await _begins_by(broker, topic, number, last):
             covered = f"the export ends earlier, at {to_iso(last)}" if last != NEVER else "there is no export"
             raise UserError(
@@ -33,6 +34,7 @@ async def refuse_gap(broker: Broker, timeline: Timeline | None) -> None:
 
 
 async def _begins_by(broker: Broker, topic: str, partition: int, time: int) -> bool:
+    """Whether the oldest event that Kafka still holds there is dated `time` or earlier."""
     async with aclosing(broker.read(topic, partition)) as batches:
         records = await anext(batches, None)
     try:
@@ -41,21 +43,23 @@ async def _begins_by(broker: Broker, topic: str, partition: int, time: int) -> b
         return bool(records and records[0].timestamp * 1000 <= time)
 
 
-async def find_strays(store: PartitionStore, timeline: Timeline | None) -> list[str]:
+async def find_unexported(store: PartitionStore, timeline: Timeline | None) -> list[str]:
     """The live wagons that the export lacks, with those that a rebuild cut short may have dropped."""
     named = set(timeline.events.wagon_ids if timeline else ())
-    live = dict.fromkeys([*await store.wagon_ids(), *(await store.at_stake() or ())])
+    live = dict.fromkeys([*await store.wagon_ids(), *(await store.wagons_at_stake() or ())])
     return [wagon_id for wagon_id in live if wagon_id not in named]
 
 
-async def refuse_strays(broker: Broker, old: Deployment, strays: list[str]) -> None:
+async def refuse_unexported(broker: Broker, old: Deployment, wagon_ids: list[str]) -> None:
     """They are to be built from Kafka alone, which lacks what a backfill loaded or retention removed."""
-    if strays and (old.backfilled or any(await broker.starts(_event_places(broker)))):
+    if wagon_ids and (old.backfilled or any(await broker.starts(_event_partitions(broker)))):
         raise UserError(
-            f"{len(strays):,} live wagons, such as {strays[0]}, would lose events that Kafka does not hold. "
+            f"{len(wagon_ids):,} live wagons, such as {wagon_ids[0]}, "
+            "would lose events that Kafka does not hold. "
             f"Run `wagonwatch backfill` with an export of the whole fleet. {_ACCEPT}"
         )
 
 
-def _event_places(broker: Broker) -> list[tuple[str, int]]:
-    return [(topic, number) for topic in broker.names.inputs[:3] for number in range(broker.partitions)]
+def _event_partitions(broker: Broker) -> list[TopicPartition]:
+    names = broker.names
+    return broker.partitions_of(names.wagons, names.telemetry, names.maintenance)

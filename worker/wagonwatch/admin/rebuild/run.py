@@ -6,6 +6,7 @@ counts once. Alerts keep their ids and sequences, and stand still until the work
 
 import asyncio
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from wagonwatch.adapters.clock import real_time
@@ -15,15 +16,16 @@ from wagonwatch.adapters.model_folder import open_model, read_files
 from wagonwatch.adapters.redis.checkpoint import Checkpoint
 from wagonwatch.adapters.redis.client import connect, refuse_eviction
 from wagonwatch.adapters.redis.keys import Keys
-from wagonwatch.adapters.redis.partition_store import PartitionStore
+from wagonwatch.adapters.redis.partition_store import Claim, PartitionStore
 from wagonwatch.adapters.redis.registry import Deployment, Registry
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.adapters.terminal.progress import progress
-from wagonwatch.admin.rebuild.checks import find_strays, refuse_gap, refuse_strays
+from wagonwatch.admin.rebuild.checks import find_unexported, refuse_gap, refuse_unexported
 from wagonwatch.admin.rebuild.keep_alerts import gather_alerts
-from wagonwatch.admin.rebuild.lease import hold
-from wagonwatch.admin.rebuild.writer import Builder
+from wagonwatch.admin.rebuild.lease import lease_partitions
+from wagonwatch.admin.rebuild.writer import StateWriter
 from wagonwatch.core.errors import UserError
+from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.model.scoring import Scoring
 from wagonwatch.core.times import parse_time
 
@@ -49,53 +51,71 @@ async def rebuild(
         await refuse_eviction(client)
         registry = Registry(client, Keys(settings.prefix))
         old = await registry.read()
-        new = Deployment.first(model, broker.partitions, real_time())
-        # On the same layout, wagons that the export lacks can keep their records.
-        alike = old is not None and old.partitions == new.partitions and not old.layout.lacks(new.layout)
-        if old:
-            new = (old if alike else new.model_copy(update={"rollouts": old.rollouts})).with_live(
-                model, real_time()
-            )
-            new = new.model_copy(update={"launched": old.launched, "clock": None})
+        new, same_layout = _next_deployment(old, model, broker.partitions)
         timeline = await asyncio.to_thread(open_timeline, data, model.fleet, new.layout) if data else None
         if timeline and until:
             timeline = timeline.until(parse_time(until, model.fleet.conventions.zone))
             if not len(timeline.events):
                 raise UserError(f"{data} holds no event known by {until}.")
-        stores = [
-            PartitionStore(client, registry.keys, n)
-            for n in range(max(new.partitions, old.partitions if old else 0))
-        ]
+        # If the topics now have fewer partitions, the state of the others must go too.
+        partitions = max(new.partitions, old.partitions if old else 0)
+        stores = [PartitionStore(client, registry.keys, number) for number in range(partitions)]
         topic_ids = await asyncio.to_thread(input_ids, settings)
         new = new.model_copy(update={"built_at": real_time(), "topic_ids": topic_ids})
         if not accept_loss:
             await refuse_gap(broker, timeline)
         scoring = Scoring(model, new.layout, new.memos)
         scoring.layout_spec = new.layout.layout_spec(remember, timeline.patience if timeline else 0)
-        async with hold(stores) as claims:
-            whole = not any(claim.rebuilding for claim in claims) and all(
-                claim.checkpoint.built_at == old.built_at for claim in claims if old and claim.checkpoint
-            )
-            keeping = whole and alike and timeline is not None
-            strays = [await find_strays(store, timeline) for store in stores]
-            if old and not (keeping or accept_loss):
-                await refuse_strays(broker, old, [wagon_id for some in strays for wagon_id in some])
-            alerts, offsets = await gather_alerts(broker, stores, claims)
-            for store, at_stake in zip(stores, strays, strict=True):
-                await store.mark_rebuilding(at_stake)
+        async with lease_partitions(stores) as claims:
+            # 1. Check that no wagon loses its history, and save the alerts.
+            whole = _is_whole(old, claims)
+            keep_unexported = whole and same_layout and timeline is not None
+            unexported = [await find_unexported(store, timeline) for store in stores]
+            if old and not (keep_unexported or accept_loss):
+                await refuse_unexported(broker, old, list(chain.from_iterable(unexported)))
+            alerts, alerts_offsets = await gather_alerts(broker, stores, claims)
+
+            # 2. Mark the partitions, so that no worker serves them if this is cut short.
+            for store, wagon_ids in zip(stores, unexported, strict=True):
+                await store.mark_rebuilding(wagon_ids)
             await registry.store_model(model, files)
             await _announce(registry, new, backfilled=bool(old and old.backfilled))
-            same_topics = whole and old and (old.partitions, old.topic_ids) == (new.partitions, topic_ids)
-            builder = Builder(broker, scoring, timeline, alerts, new.built_at)
+
+            # 3. Replace each partition's state.
+            same_topics = old and old.partitions == new.partitions and old.topic_ids == topic_ids
+            writer = StateWriter(broker, scoring, timeline, alerts, new.built_at)
             with progress("Building the live state", len(stores)) as advance:
-                for store, claim, offset, own in zip(stores, claims, offsets, strays, strict=True):
-                    read_before = _read_before(claim.checkpoint) if same_topics else None
-                    await builder.build(store, offset, read_before, own if keeping else [])
+                for number, store in enumerate(stores):
+                    read_before = _read_before(claims[number].checkpoint) if whole and same_topics else None
+                    keep = unexported[number] if keep_unexported else []
+                    await writer.replace(store, alerts_offsets[number], read_before, keep)
                     advance(1)
+
+            # 4. Give the partitions back to the workers.
             await _announce(registry, new, backfilled=bool(data))
             for store in stores:
                 await store.mark_rebuilding(None)
-    return Rebuilt(builder.wagons, len(timeline.events) if timeline else 0, model.model_id)
+    return Rebuilt(writer.wagons, len(timeline.events) if timeline else 0, model.model_id)
+
+
+def _next_deployment(old: Deployment | None, model: RiskModel, partitions: int) -> tuple[Deployment, bool]:
+    """Also whether it keeps the old layout, in which case wagons that the export lacks keep their records."""
+    first = Deployment.first(model, partitions, real_time())
+    if old is None:
+        return first, False
+    same_layout = old.partitions == partitions and not old.layout.lacks(first.layout)
+    base = old if same_layout else first.model_copy(update={"rollouts": old.rollouts})
+    new = base.with_live(model, real_time())
+    return new.model_copy(update={"launched": old.launched, "clock": None}), same_layout
+
+
+def _is_whole(old: Deployment | None, claims: list[Claim]) -> bool:
+    """Not if the last rebuild was cut short, or a Redis node has lost it."""
+    if any(claim.rebuilding for claim in claims):
+        return False
+    if old is None:
+        return True
+    return all(claim.checkpoint.built_at == old.built_at for claim in claims if claim.checkpoint)
 
 
 async def _announce(registry: Registry, new: Deployment, backfilled: bool) -> None:
@@ -103,9 +123,11 @@ async def _announce(registry: Registry, new: Deployment, backfilled: bool) -> No
         await registry.read()
 
 
-def _read_before(done: Checkpoint | None) -> list[int] | None:
-    """The workers may still have been catching up after the last rebuild."""
-    return list(map(max, done.offsets, done.read_before or done.offsets)) if done else None
+def _read_before(checkpoint: Checkpoint | None) -> list[int] | None:
+    """How far the input was ever read. The workers may still have been catching up after the last rebuild."""
+    if checkpoint is None:
+        return None
+    return list(map(max, checkpoint.offsets, checkpoint.read_before or checkpoint.offsets))
 
 
 async def skip_lost(settings: Settings) -> int:
@@ -113,14 +135,18 @@ async def skip_lost(settings: Settings) -> int:
     async with connect(settings) as client, open_broker(settings) as broker:
         registry = Registry(client, Keys(settings.prefix))
         numbers = range(min((await registry.require()).partitions, broker.partitions))
-        stores, skipped = [PartitionStore(client, registry.keys, number) for number in numbers], 0
-        async with hold(stores) as claims:
+        stores = [PartitionStore(client, registry.keys, number) for number in numbers]
+        skipped = 0
+        async with lease_partitions(stores) as claims:
             for store, claim in zip(stores, claims, strict=True):
-                if done := claim.checkpoint:
-                    starts = await broker.starts([(topic, store.number) for topic in broker.names.inputs])
-                    offsets = [max(pair) for pair in zip(done.offsets, starts, strict=True)]
-                    skipped, done.offsets = skipped + sum(offsets) - sum(done.offsets), offsets
-                    transaction = store.transaction()
-                    transaction.meta(progress=done.dump())
-                    await store.commit(transaction)
+                checkpoint = claim.checkpoint
+                if checkpoint is None:
+                    continue
+                starts = await broker.starts(broker.inputs_of(store.number))
+                offsets = list(map(max, checkpoint.offsets, starts))
+                skipped += sum(offsets) - sum(checkpoint.offsets)
+                checkpoint.offsets = offsets
+                transaction = store.transaction()
+                transaction.meta(progress=checkpoint.dump())
+                await store.commit(transaction)
     return skipped

@@ -1,12 +1,12 @@
 """Writing a partition's state anew."""
 
 import asyncio
-from operator import le
 
 import numpy as np
+from aiokafka import TopicPartition
 
 from wagonwatch.adapters.kafka.client import Broker, partition_of
-from wagonwatch.adapters.redis.checkpoint import Checkpoint
+from wagonwatch.adapters.redis.checkpoint import Checkpoint, Outbox
 from wagonwatch.adapters.redis.partition_store import PartitionStore
 from wagonwatch.core.alerts.message import Message
 from wagonwatch.core.features.snapshots import Timeline
@@ -19,7 +19,9 @@ from wagonwatch.core.times import NEVER
 _CHUNK = 500
 
 
-class Builder:
+class StateWriter:
+    """Replaces one partition after another. The caller must hold the lease on them."""
+
     def __init__(
         self,
         broker: Broker,
@@ -28,72 +30,95 @@ class Builder:
         alerts: dict[str, Message],
         built_at: int,
     ) -> None:
-        self.broker, self.scoring, self.timeline, self.alerts = broker, scoring, timeline, alerts
-        self.wagons, self._built_at = 0, built_at
+        self.broker = broker
+        self.scoring = scoring
+        self.timeline = timeline
+        self.alerts = alerts
+        # How many have been written.
+        self.wagons = 0
+        self._built_at = built_at
         named = timeline.events.wagon_ids if timeline else []
         self._owners = np.array([partition_of(wagon_id, broker.partitions) for wagon_id in named], int)
 
-    async def build(
+    async def replace(
         self, store: PartitionStore, alerts_offset: int, read_before: list[int] | None, keep: list[str]
     ) -> None:
         """The wagons in `keep` stay as they are. `read_before` are the old offsets, if they still apply."""
-        states, number, timeline = WagonStates(self.scoring.layout), store.number, self.timeline
+        states = WagonStates(self.scoring.layout)
+        number = store.number
+        timeline = self.timeline
         if timeline:
             events = timeline.events.take(self._owners[timeline.events.rows["wagon"]] == number)
-            looks = recent_days(timeline.last, len(self._owners)) if timeline.last != NEVER else range(0)
-            await asyncio.to_thread(load_history, self.scoring, states, events, looks)
+            days = recent_days(timeline.last, len(self._owners)) if timeline.last != NEVER else range(0)
+            await asyncio.to_thread(load_history, self.scoring, states, events, days)
         if keep:
             await store.load_records(states, keep)
-        before, broker = await store.wagon_ids(), self.broker
-        if number < broker.partitions:
-            # Compaction works within a partition, so a wagon that has moved would keep its old score there.
-            moved = [
-                w for w in before if w not in states.slots and partition_of(w, broker.partitions) != number
-            ]
-            await broker.send(broker.names.scores, number, ((w.encode(), None, ()) for w in moved))
+        if number >= self.broker.partitions:
+            await _clear(store)
+            return
+        await self._delete_moved_scores(store, states)
         await _clear(store)
-        if number < broker.partitions:
-            await self._write(store, states, alerts_offset, read_before)
-            self.wagons += len(states)
+        await self._write_records(store, states)
+        await self._write_alerts(store)
+        transaction = store.transaction()
+        transaction.categories(states.categories)
+        transaction.checkpoint(await self._first_checkpoint(number, alerts_offset, read_before), Outbox())
+        await store.commit(transaction)
+        self.wagons += len(states)
 
-    async def _write(
-        self, store: PartitionStore, states: WagonStates, alerts_offset: int, read_before: list[int] | None
-    ) -> None:
+    def _belongs(self, wagon_id: str, store: PartitionStore) -> bool:
+        return partition_of(wagon_id, self.broker.partitions) == store.number
+
+    async def _delete_moved_scores(self, store: PartitionStore, states: WagonStates) -> None:
+        """Compaction works within a partition, so a wagon that has moved would keep its old score there."""
+        tombstones = [
+            (wagon_id.encode(), None, ())
+            for wagon_id in await store.wagon_ids()
+            if wagon_id not in states.slots and not self._belongs(wagon_id, store)
+        ]
+        await self.broker.send(self.broker.names.scores, store.number, tombstones)
+
+    async def _write_records(self, store: PartitionStore, states: WagonStates) -> None:
         for first in range(0, len(states), _CHUNK):
-            slots, transaction = np.arange(first, min(first + _CHUNK, len(states))), store.transaction()
+            slots = np.arange(first, min(first + _CHUNK, len(states)))
+            transaction = store.transaction()
+            # Have each record saved whole, since Redis no longer holds one for changes to apply to.
             for slot in slots.tolist():
                 read_head(states[slot])["moved"] = 1
             transaction.records(states, [slots], states.wagon_ids[first : first + _CHUNK])
             await store.commit(transaction)
-        partitions = self.broker.partitions
-        ours = [
-            m for wagon_id, m in self.alerts.items() if partition_of(wagon_id, partitions) == store.number
-        ]
+
+    async def _write_alerts(self, store: PartitionStore) -> None:
+        ours = [message for wagon_id, message in self.alerts.items() if self._belongs(wagon_id, store)]
         for first in range(0, len(ours), _CHUNK):
+            chunk = ours[first : first + _CHUNK]
             transaction = store.transaction()
-            transaction.alert_states(
-                {message.wagon_id: message.alert_state for message in ours[first : first + _CHUNK]}
-            )
-            transaction.alerts(ours[first : first + _CHUNK])
+            transaction.alert_states({message.wagon_id: message.alert_state for message in chunk})
+            transaction.alerts(chunk)
             await store.commit(transaction)
-        places = [(topic, store.number) for topic in self.broker.names.inputs]
-        *ends, scores_end = await self.broker.ends([*places, (self.broker.names.scores, store.number)])
-        last = self.timeline.last if self.timeline else NEVER
-        start = Checkpoint(
-            offsets=await self.broker.starts(places),
+
+    async def _first_checkpoint(
+        self, partition: int, alerts_offset: int, read_before: list[int] | None
+    ) -> Checkpoint:
+        """It has a worker read the input from its start, with alerts suspended up to its present end."""
+        inputs = self.broker.inputs_of(partition)
+        *ends, scores_end = await self.broker.ends(
+            [*inputs, TopicPartition(self.broker.names.scores, partition)]
+        )
+        if read_before and any(offset > end for offset, end in zip(read_before, ends, strict=True)):
+            read_before = None  # A topic has been made anew.
+        exported_until = self.timeline.last if self.timeline else NEVER
+        return Checkpoint(
+            offsets=await self.broker.starts(inputs),
             model_id=self.scoring.model.model_id,
-            tick=last,
+            tick=exported_until,
             quiet_until=ends,
-            read_before=read_before if read_before and all(map(le, read_before, ends)) else None,
+            read_before=read_before,
             alerts_offset=alerts_offset,
             scores_offset=scores_end,
             built_at=self._built_at,
-            exported_until=last,
+            exported_until=exported_until,
         )
-        transaction = store.transaction()
-        transaction.categories(states.categories)
-        transaction.meta(progress=start.dump(), outbox=b"")
-        await store.commit(transaction)
 
 
 async def _clear(store: PartitionStore) -> None:

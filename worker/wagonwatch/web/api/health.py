@@ -8,7 +8,7 @@ from fastapi import APIRouter
 from pydantic import AwareDatetime, BaseModel, Field
 
 from wagonwatch.adapters.redis.queries.overview import Feed, Overview, read_overview
-from wagonwatch.core.times import NEVER, to_datetime
+from wagonwatch.core.times import to_datetime
 from wagonwatch.web.connections import NO_STATE, PATIENCE, REDIS_ERRORS, Connections, ConnectionsDep
 from wagonwatch.web.errors import UnavailableError
 
@@ -47,25 +47,27 @@ class Health(BaseModel):
 
 
 @router.get("/health")
-async def read_health(link: ConnectionsDep) -> Health:
+async def read_health(connections: ConnectionsDep) -> Health:
     """Lag, workers, dead letters and silent feeds. It answers 200 whatever is down."""
     health = Health(checked_at=datetime.now(UTC))
-    if overview := await _overview(link, health):
+    if overview := await _overview(connections, health):
         _describe(overview, health)
-    if backlog := link.backlog:
+    if backlog := connections.backlog:
         health.dead_letters = backlog.dead_letters
         health.lag = sum(backlog.lag.values()) if backlog.lag and overview else None
     else:
-        health.note("kafka", link.troubles["Kafka"] or "Kafka is out of reach.")
+        health.note("kafka", connections.troubles["Kafka"] or "Kafka is out of reach.")
     if health.lag and health.lag > _BEHIND:
         health.note("lag", f"The workers are {health.lag:,} messages behind.")
     return health
 
 
-async def _overview(link: Connections, health: Health) -> Overview | None:
+async def _overview(connections: Connections, health: Health) -> Overview | None:
     try:
-        async with link.quick_slots, asyncio.timeout(PATIENCE):
-            return await read_overview(link.registry.client, link.keys, await link.deployment())
+        async with connections.quick_slots, asyncio.timeout(PATIENCE):
+            return await read_overview(
+                connections.registry.client, connections.keys, await connections.deployment()
+            )
     except UnavailableError as error:
         health.note("redis", str(error))
     except (TimeoutError, *REDIS_ERRORS):
@@ -74,26 +76,26 @@ async def _overview(link: Connections, health: Health) -> Overview | None:
 
 
 def _describe(overview: Overview, health: Health) -> None:
-    health.workers, views = len(overview.workers), overview.partitions
+    health.workers = len(overview.workers)
     if not overview.deployment:
         health.note("no_state", NO_STATE)
         return
-    health.model_id, health.clock = overview.deployment.model_id, overview.deployment.clock
-    health.last_tick = None if overview.tick == NEVER else to_datetime(overview.tick)
-    health.last_heard = min(
-        (to_datetime(view.heartbeat.at) for view in views if view.heartbeat), default=None
-    )
-    health.wagons = sum(view.wagons for view in views)
-    health.open_alerts = sum(view.open_alerts for view in views)
+    health.model_id = overview.deployment.model_id
+    health.clock = overview.deployment.clock
+    health.last_tick = None if overview.last_tick is None else to_datetime(overview.last_tick)
+    health.last_heard = None if overview.last_heard is None else to_datetime(overview.last_heard)
+    health.wagons = overview.wagons
+    health.open_alerts = overview.open_alerts
     health.feeds = overview.feeds
-    unserved = sum(not view.owner for view in views)
-    if any(view.rebuilding for view in views):
+    partitions = overview.deployment.partitions
+    unserved = overview.unserved(partitions)
+    if overview.is_rebuilding:
         health.note("rebuilding", "A backfill is rebuilding the state, so wagons and alerts may be missing.")
     elif unserved and not overview.workers:
         health.note("workers", "No worker is running, so scores and alerts stand still.")
     elif unserved:
-        health.note("workers", f"No worker serves {unserved} of the {len(views)} partitions.")
-    elif any(view.checkpoint and view.checkpoint.quiet_until for view in views):
+        health.note("workers", f"No worker serves {len(unserved)} of the {partitions} partitions.")
+    elif overview.alerts_suspended:
         health.note(
             "rebuilding", "The workers are catching up after a backfill. Alerts stand still until then."
         )

@@ -75,7 +75,7 @@ async def read_findings(live: LiveFleetDep) -> Findings:
     )
     found: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
     spellings: dict[str, str] = {}
-    for ending in await live.fleet.endings(with_findings=True):
+    for ending in await live.fleet.resolved_alerts(closed_only=True):
         text = " ".join((ending.finding or "").split())
         found[ending.top_reason][spellings.setdefault(text.casefold(), text)] += 1
     reasons = [
@@ -88,7 +88,7 @@ async def read_findings(live: LiveFleetDep) -> Findings:
         for name, texts in found.items()
     ]
     return Findings(
-        endings=Counter(ending.resolution for ending in await live.fleet.endings(with_findings=False)),
+        endings=Counter(ending.resolution for ending in await live.fleet.resolved_alerts(closed_only=False)),
         by_top_reason=sorted(reasons, key=lambda reason: -reason.alerts),
     )
 

@@ -1,6 +1,7 @@
 """Reading wagons, scores and alerts from the live state, without disturbing the workers."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
@@ -21,7 +22,8 @@ from wagonwatch.core.state.wagon_states import WagonStates
 
 class FleetView:
     def __init__(self, client: Client, keys: Keys, deployment: Deployment) -> None:
-        self.client, self.deployment = client, deployment
+        self.client = client
+        self.deployment = deployment
         self.stores = [PartitionStore(client, keys, number) for number in range(deployment.partitions)]
 
     def wagon_id(self, typed: str) -> str:
@@ -30,8 +32,11 @@ class FleetView:
         except ValueError as error:
             raise UserError(f"{error}.") from None
 
+    def store_of(self, wagon_id: str) -> PartitionStore:
+        return self.stores[partition_of(wagon_id, len(self.stores))]
+
     def keys_of(self, wagon_id: str) -> PartitionKeys:
-        return self.stores[partition_of(wagon_id, len(self.stores))].keys
+        return self.store_of(wagon_id).keys
 
     async def alert_state(self, wagon_id: str) -> AlertState | None:
         saved = await self.client.hget(self.keys_of(wagon_id).alert_states, wagon_id)
@@ -64,7 +69,11 @@ class FleetView:
         """Risks and wagon ids, both descending, from just `after` such a pair."""
         page = script(self.client, "ranking")
         parts = await asyncio.gather(*(page([s.keys.ranking], [limit, *(after or ())]) for s in self.stores))
-        pairs = [(float(part[i + 1]), part[i].decode()) for part in parts for i in range(0, len(part), 2)]
+        pairs = [
+            (float(risk), wagon_id.decode())
+            for part in parts
+            for wagon_id, risk in zip(part[::2], part[1::2], strict=True)
+        ]
         return sorted(pairs, reverse=True)[:limit]
 
     async def count_from(self, risks: Sequence[float]) -> list[int]:
@@ -73,24 +82,23 @@ class FleetView:
         for risk in risks:
             for store in self.stores:
                 asks.zcount(store.keys.ranking, risk, "+inf")
-        counts, width = await asks.execute(), len(self.stores)
+        counts = await asks.execute()
+        width = len(self.stores)
         return [sum(counts[i : i + width]) for i in range(0, len(counts), width)]
 
-    async def endings(self, with_findings: bool) -> list[ResolvedAlertSummary]:
+    async def resolved_alerts(self, closed_only: bool) -> list[ResolvedAlertSummary]:
         """The latest resolved alerts, or the latest of those that an operator closed. Newest first."""
-        keys = (store.keys.closed if with_findings else store.keys.resolved for store in self.stores)
+        keys = (store.keys.closed if closed_only else store.keys.resolved for store in self.stores)
         parts = await asyncio.gather(*(self.client.zrange(key, 0, -1) for key in keys))
         found = {ResolvedAlertSummary(*orjson.loads(saved)) for part in parts for saved in part}
-        return sorted(found, key=lambda ending: (-ending.at, ending.alert_id))[:RESOLVED_KEPT]
+        return sorted(found, key=lambda alert: (-alert.at, alert.alert_id))[:RESOLVED_KEPT]
 
     async def record(self, wagon_id: str) -> WagonStates | None:
         """A copy of one wagon's record, in slot 0."""
-        store, states = (
-            self.stores[partition_of(wagon_id, len(self.stores))],
-            WagonStates(self.deployment.layout),
-        )
+        store = self.store_of(wagon_id)
         if not await self.client.hexists(store.keys.records, WHOLE + wagon_id):
             return None
+        states = WagonStates(self.deployment.layout)
         await store.load_records(states, [wagon_id])
         return states
 
@@ -98,7 +106,7 @@ class FleetView:
         """Copies of about this many wagons' records, picked at random; all of them in a smaller fleet."""
         states = WagonStates(self.deployment.layout)
         for store in self.stores:
-            picked = await self.client.hrandfield(store.keys.scores, -(-wagons // len(self.stores)))
+            picked = await self.client.hrandfield(store.keys.scores, math.ceil(wagons / len(self.stores)))
             await store.load_records(states, sorted(wagon_id.decode() for wagon_id in picked))
         return states
 

@@ -1,4 +1,4 @@
-"""A reader's copy of the open alerts' briefs, as columns. Each `refresh` fetches only what has changed."""
+"""A reader's copy of the open alerts' summaries, as columns. Each `refresh` fetches only what has changed."""
 
 import asyncio
 from typing import get_args
@@ -17,8 +17,8 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 _FREE = -1
-# How far back to look for our place in the list of changes, which is newest first.
-_REACHES = (0, 15, -1)
+# How far to look for the last change that we saw, in a list that is newest first. -1 is all the way.
+_LOOK_BACKS = (0, 15, -1)
 
 
 def folded(typed: str) -> str:
@@ -57,21 +57,27 @@ class OpenAlerts:
                     raise result
 
     async def _follow(self, store: PartitionStore) -> None:
-        client, keys, seen = store.client, store.keys, self._seen[store.number]
-        for reach in _REACHES:
-            changes = await client.lrange(keys.summary_changes, 0, reach)
+        client = store.client
+        keys = store.keys
+        seen = self._seen[store.number]
+        for last_index in _LOOK_BACKS:
+            changes = await client.lrange(keys.summary_changes, 0, last_index)
             if not seen or seen in changes:
                 break
         if seen in changes:
-            changed = list({w for change in changes[: changes.index(seen)] for w in orjson.loads(change)[1:]})
+            wagon_ids: set[str] = set()
+            for change in changes[: changes.index(seen)]:
+                _change_id, *touched = orjson.loads(change)
+                wagon_ids.update(touched)
+            changed = list(wagon_ids)
             saved = await client.hmget(keys.summaries, changed) if changed else []
             found = dict(zip(changed, saved, strict=True))
         else:
-            # Our place is gone: trimmed, cleared by a rebuild, or lost with Redis's last writes.
+            # That change is gone: trimmed, cleared by a rebuild, or lost with Redis's last writes.
             found = await store.table(keys.summaries)
             self.states["partition"][self.states["partition"] == store.number] = _FREE
-        for wagon_id, brief in found.items():
-            self._put(store.number, wagon_id, brief)
+        for wagon_id, summary in found.items():
+            self._put(store.number, wagon_id, summary)
         self._seen[store.number] = changes[0] if changes else None
 
     def _put(self, partition: int, wagon_id: str, saved: bytes | None) -> None:
@@ -79,18 +85,19 @@ class OpenAlerts:
             if wagon_id in self._slots:
                 self.states["partition"][self._slots[wagon_id]] = _FREE
             return
-        brief, slot = OpenAlertSummary(*orjson.loads(saved)), self._slot(wagon_id)
+        summary = OpenAlertSummary(*orjson.loads(saved))
+        slot = self._slot(wagon_id)
         for name, numbers in self.numbers.items():
-            numbers[slot] = getattr(brief, name)
+            numbers[slot] = getattr(summary, name)
         self.states["partition"][slot] = partition
-        self.states["status"][slot] = STATUSES.index(brief.status)
-        self.states["severity"][slot] = SEVERITIES.index(brief.severity)
+        self.states["status"][slot] = STATUSES.index(summary.status)
+        self.states["severity"][slot] = SEVERITIES.index(summary.severity)
         for name, codes in self.codes.items():
-            self.attributes[name][slot] = codes.setdefault(brief.attributes.get(name) or "", len(codes))
+            self.attributes[name][slot] = codes.setdefault(summary.attributes.get(name) or "", len(codes))
 
     def _slot(self, wagon_id: str) -> int:
-        if (slot := self._slots.get(wagon_id)) is not None:
-            return slot
+        if wagon_id in self._slots:
+            return self._slots[wagon_id]
         slot = self._slots[wagon_id] = len(self.wagon_ids)
         self.wagon_ids.append(wagon_id)
         if slot == len(self._folded):

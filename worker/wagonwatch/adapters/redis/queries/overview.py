@@ -1,11 +1,12 @@
-"""The live state as a whole, for those who only read it."""
+"""How a deployment stands. `wagonwatch status` and the dashboard's health both take their figures here."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter
 from dataclasses import dataclass
-from operator import ge
+from typing import Any
 
 import orjson
+from aiokafka import TopicPartition
 
 from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.kafka.client import Broker
@@ -32,17 +33,24 @@ class PartitionView:
 
     @property
     def owner(self) -> str | None:
-        return (
-            self.heartbeat.worker
-            if self.heartbeat and real_time() - self.heartbeat.at < ALIVE_WITHIN
-            else None
-        )
+        if self.heartbeat and real_time() - self.heartbeat.at < ALIVE_WITHIN:
+            return self.heartbeat.worker
+        return None
+
+    @property
+    def is_rescoring(self) -> bool:
+        return bool(self.checkpoint and self.checkpoint.sweeping)
+
+    @property
+    def alerts_suspended(self) -> bool:
+        """Whether it has yet to read its input again after a rebuild."""
+        return bool(self.checkpoint and self.checkpoint.quiet_until)
 
     def is_busy(self, model_id: str) -> bool:
         """With anything but input: delivery, a rebuild, a change of model or a rescoring."""
-        progress = self.checkpoint
-        unfinished = progress and (progress.sweeping or progress.quiet_until or progress.model_id != model_id)
-        return bool(self.undelivered or self.rebuilding or unfinished)
+        if self.checkpoint and self.checkpoint.model_id != model_id:
+            return True
+        return self.undelivered or self.rebuilding or self.is_rescoring or self.alerts_suspended
 
 
 @dataclass(frozen=True)
@@ -61,8 +69,39 @@ class Overview:
     workers: dict[str, dict[str, object]]
 
     @property
-    def tick(self) -> int:
-        return min((view.checkpoint.tick for view in self.partitions if view.checkpoint), default=NEVER)
+    def last_tick(self) -> int | None:
+        """The latest tick that every partition has had."""
+        tick = min((view.checkpoint.tick for view in self.partitions if view.checkpoint), default=NEVER)
+        return None if tick == NEVER else tick
+
+    @property
+    def last_heard(self) -> int | None:
+        """From the partition that has been silent longest."""
+        return min((heartbeat.at for heartbeat in self._heartbeats), default=None)
+
+    @property
+    def wagons(self) -> int:
+        return sum(view.wagons for view in self.partitions)
+
+    @property
+    def open_alerts(self) -> int:
+        return sum(view.open_alerts for view in self.partitions)
+
+    @property
+    def delayed_events(self) -> int:
+        return sum(heartbeat.waiting for heartbeat in self._heartbeats)
+
+    @property
+    def is_rebuilding(self) -> bool:
+        return any(view.rebuilding for view in self.partitions)
+
+    @property
+    def is_rescoring(self) -> bool:
+        return any(view.is_rescoring for view in self.partitions)
+
+    @property
+    def alerts_suspended(self) -> bool:
+        return any(view.alerts_suspended for view in self.partitions)
 
     @property
     def is_busy(self) -> bool:
@@ -71,69 +110,103 @@ class Overview:
 
     @property
     def feeds(self) -> list[Feed]:
-        totals: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0])
-        for view in self.partitions:
-            for name, (wagons, silent) in (view.heartbeat.feeds if view.heartbeat else {}).items():
-                totals[name] = [totals[name][0] + wagons, totals[name][1] + silent]
+        wagons: Counter[str] = Counter()
+        silent: Counter[str] = Counter()
+        for heartbeat in self._heartbeats:
+            for name, (own_wagons, own_silent) in heartbeat.feeds.items():
+                wagons[name] += own_wagons
+                silent[name] += own_silent
         return [
-            Feed(name, wagons, silent, is_feed_outage(wagons, silent))
-            for name, (wagons, silent) in totals.items()
+            Feed(name, wagons[name], silent[name], is_feed_outage(wagons[name], silent[name]))
+            for name in wagons
         ]
+
+    def unserved(self, partitions: int) -> list[int]:
+        """Which of that many partitions have no live owner."""
+        served = {view.number for view in self.partitions if view.owner}
+        return [number for number in range(partitions) if number not in served]
+
+    @property
+    def _heartbeats(self) -> list[Heartbeat]:
+        return [view.heartbeat for view in self.partitions if view.heartbeat]
+
+
+@dataclass(frozen=True)
+class KafkaLag:
+    # For each input topic, the messages not yet applied. None if Redis could not be read.
+    lag: dict[str, int] | None
+    dead_letters: int
 
 
 async def read_overview(client: Client, keys: Keys, deployment: Deployment | None) -> Overview:
     numbers = range(deployment.partitions if deployment else 0)
-    views = await asyncio.gather(*(_view(client, keys, number) for number in numbers))
-    cards = {name.decode(): orjson.loads(card) for name, card in (await client.hgetall(keys.workers)).items()}
-    alive = {name: card for name, card in sorted(cards.items()) if real_time() - card["at"] < ALIVE_WITHIN}
-    for name, card in alive.items():
-        card["partitions"] = [view.number for view in views if view.owner == name]
+    views = await asyncio.gather(*(_read_partition(client, keys, number) for number in numbers))
+    alive = {}
+    for name, worker in sorted((await _read_workers(client, keys)).items()):
+        if real_time() - worker["at"] < ALIVE_WITHIN:
+            alive[name] = worker | {"partitions": [view.number for view in views if view.owner == name]}
     return Overview(deployment, views, alive)
 
 
 async def forget_dead_workers(client: Client, keys: Keys) -> None:
-    cards = await client.hgetall(keys.workers)
-    if dead := [name for name, card in cards.items() if real_time() - orjson.loads(card)["at"] > DAY]:
+    workers = await _read_workers(client, keys)
+    dead = [name for name, worker in workers.items() if real_time() - worker["at"] > DAY]
+    if dead:
         await client.hdel(keys.workers, *dead)
 
 
-def input_places(broker: Broker) -> list[tuple[str, int]]:
-    return [(topic, number) for number in range(broker.partitions) for topic in broker.names.inputs]
-
-
-def lag_by_topic(broker: Broker, overview: Overview, starts: list[int], ends: list[int]) -> dict[str, int]:
-    """`starts` and `ends` are those of `input_places`."""
-    lags = dict.fromkeys(broker.names.inputs, 0)
-    applied = {view.number: view.checkpoint.offsets for view in overview.partitions if view.checkpoint}
-    for (topic, number), start, end in zip(input_places(broker), starts, ends, strict=True):
-        offset = applied[number][broker.names.inputs.index(topic)] if number in applied else start
-        lags[topic] += max(end - offset, 0)
-    return lags
+async def read_kafka_lag(broker: Broker, overview: Overview | None) -> KafkaLag:
+    """Kafka is asked after Redis, so that an event sent on to another partition is in one or the other."""
+    inputs = broker.partitions_of(*broker.names.inputs)
+    dead_letters = broker.partitions_of(broker.names.dead_letters)
+    asked = inputs + dead_letters
+    starts = dict(zip(asked, await broker.starts(asked), strict=True))
+    ends = dict(zip(asked, await broker.ends(asked), strict=True))
+    dead_letter_count = sum(ends[source] - starts[source] for source in dead_letters)
+    if overview is None:
+        return KafkaLag(None, dead_letter_count)
+    applied = dict(starts)
+    for view in overview.partitions:
+        if view.checkpoint:
+            applied.update(zip(broker.inputs_of(view.number), view.checkpoint.offsets, strict=True))
+    lag = dict.fromkeys(broker.names.inputs, 0)
+    for source in inputs:
+        lag[source.topic] += max(ends[source] - applied[source], 0)
+    return KafkaLag(lag, dead_letter_count)
 
 
 async def outputs_agree(client: Client, keys: Keys, broker: Broker, overview: Overview) -> bool:
     """Not while the stream lacks what the alerts topic holds, or a former owner's scores stand last."""
-    streamed, names = await client.hgetall(keys.stream_offsets), broker.names
-    known = {}
+    streamed = await client.hgetall(keys.stream_offsets)
+    accounted = {}
     for view in overview.partitions[: broker.partitions]:
         if view.checkpoint:
-            known[names.alerts, view.number] = int(streamed.get(b"%d" % view.number, 0))
-            known[names.scores, view.number] = view.checkpoint.scores_offset
-    return all(map(ge, known.values(), await broker.ends(list(known))))
+            alerts_offset = int(streamed.get(b"%d" % view.number, 0))
+            accounted[TopicPartition(broker.names.alerts, view.number)] = alerts_offset
+            accounted[TopicPartition(broker.names.scores, view.number)] = view.checkpoint.scores_offset
+    ends = await broker.ends(list(accounted))
+    return all(offset >= end for offset, end in zip(accounted.values(), ends, strict=True))
 
 
-async def _view(client: Client, keys: Keys, number: int) -> PartitionView:
-    own, asks = keys.partition(number), client.pipeline(transaction=False)
-    asks.hmget(own.meta, "progress", "pulse", "rebuilding").hstrlen(own.meta, "outbox")
-    (progress, pulse, rebuilding), outbox, wagons, alerts = (
-        await asks.hlen(own.scores).hlen(own.open).execute()
-    )
+async def _read_workers(client: Client, keys: Keys) -> dict[str, dict[str, Any]]:
+    saved = await client.hgetall(keys.workers)
+    return {name.decode(): orjson.loads(worker) for name, worker in saved.items()}
+
+
+async def _read_partition(client: Client, keys: Keys, number: int) -> PartitionView:
+    own = keys.partition(number)
+    pipeline = client.pipeline(transaction=False)
+    pipeline.hmget(own.meta, "progress", "pulse", "rebuilding")
+    pipeline.hstrlen(own.meta, "outbox")
+    pipeline.hlen(own.scores)
+    pipeline.hlen(own.open)
+    (checkpoint, heartbeat, rebuilding), outbox_bytes, wagons, open_alerts = await pipeline.execute()
     return PartitionView(
         number=number,
-        checkpoint=Checkpoint.load(progress) if progress else None,
-        heartbeat=Heartbeat(**orjson.loads(pulse)) if pulse else None,
-        undelivered=bool(outbox),
+        checkpoint=Checkpoint.load(checkpoint) if checkpoint else None,
+        heartbeat=Heartbeat(**orjson.loads(heartbeat)) if heartbeat else None,
+        undelivered=bool(outbox_bytes),
         rebuilding=bool(rebuilding),
         wagons=wagons,
-        open_alerts=alerts,
+        open_alerts=open_alerts,
     )

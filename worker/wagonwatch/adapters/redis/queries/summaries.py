@@ -22,9 +22,10 @@ class OpenAlertSummary(NamedTuple):
 
     @staticmethod
     def dump(message: Message) -> bytes:
-        data, alert_state = message.data, message.alert_state
+        data = message.data
+        alert_state = message.alert_state
         work = data["actions"][0] if data["actions"] else {}
-        brief = OpenAlertSummary(
+        summary = OpenAlertSummary(
             alert_state.risk,
             alert_state.status,
             alert_state.severity,
@@ -32,7 +33,7 @@ class OpenAlertSummary(NamedTuple):
             work.get("risk"),
             data["attributes"],
         )
-        return orjson.dumps(tuple(brief))
+        return orjson.dumps(tuple(summary))
 
 
 class ResolvedAlertSummary(NamedTuple):
@@ -46,12 +47,10 @@ class ResolvedAlertSummary(NamedTuple):
 
     @staticmethod
     def dump(message: Message) -> bytes:
-        data, alert_state = message.data, message.alert_state
+        data = message.data
+        alert_state = message.alert_state
         top = next((reason["feature"] for reason in data["reasons"] if reason["contribution"] > 0), None)
-        return orjson.dumps(
-            tuple(
-                ResolvedAlertSummary(
-                    alert_state.alert_id, alert_state.as_of, data["resolution"], data["finding"], top
-                )
-            )
+        summary = ResolvedAlertSummary(
+            alert_state.alert_id, alert_state.as_of, data["resolution"], data["finding"], top
         )
+        return orjson.dumps(tuple(summary))

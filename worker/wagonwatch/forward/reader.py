@@ -28,52 +28,59 @@ class AlertReader:
         self._client = client
         client.assign(partitions)
         self._next = {partition: client.position(partition) for partition in partitions}
-        self._kept: dict[TopicPartition, int] = {}
+        self._saved: dict[TopicPartition, int] = {}
+        # The latest message ids, oldest first, since the topic may repeat a message.
         self._seen: dict[str, None] = {}
 
     def read(self, wait_seconds: float) -> list[PendingMessage]:
-        pending_messages = []
+        messages = []
         for partition, records in self._client.poll(timeout_ms=round(wait_seconds * 1000)).items():
             self._next[partition] = records[-1].offset + 1
             for record in records:
                 try:
-                    message = _Envelope.model_validate_json(record.value or b"")
+                    envelope = _Envelope.model_validate_json(record.value or b"")
                 except ValidationError:
                     log.warning("Record %d:%d is not an alert; skipped.", record.partition, record.offset)
                     continue
-                if message.id not in self._seen:
-                    self._seen[message.id] = None
-                    pending_messages.append(
+                if envelope.id not in self._seen:
+                    self._seen[envelope.id] = None
+                    messages.append(
                         PendingMessage(
-                            message.id, message.subject, record.value, record.partition, record.offset
+                            envelope.id, envelope.subject, record.value, record.partition, record.offset
                         )
                     )
         if len(self._seen) > 2 * _REMEMBERED:
             self._seen = dict.fromkeys(list(self._seen)[-_REMEMBERED:])
-        return pending_messages
+        return messages
 
-    def keep_place(self, owed: dict[int, int]) -> None:
+    def save_position(self, owed: dict[int, int]) -> None:
         """A restart begins at the first message of each partition that is still `owed`."""
-        places = {partition: owed.get(partition.partition, end) for partition, end in self._next.items()}
-        if places != self._kept:
+        positions = {partition: owed.get(partition.partition, end) for partition, end in self._next.items()}
+        if positions != self._saved:
             try:
-                offsets = {partition: OffsetAndMetadata(at, "", -1) for partition, at in places.items()}
-                self._client.commit(offsets, timeout_ms=5000)
-                self._kept = places
+                self._client.commit(_for_commit(positions), timeout_ms=5000)
+                self._saved = positions
             except AuthorizationError:
                 raise
             except KafkaError as error:
                 log.warning("Cannot save our place in Kafka, so a restart would repeat messages: %s", error)
 
 
+def _for_commit(offsets: dict[TopicPartition, int]) -> dict[TopicPartition, OffsetAndMetadata]:
+    return {
+        partition: OffsetAndMetadata(offset, metadata="", leader_epoch=-1)
+        for partition, offset in offsets.items()
+    }
+
+
 @contextmanager
-def open_feed(settings: Settings, name: str, new_only: bool) -> Iterator[AlertReader]:
+def open_reader(settings: Settings, name: str, new_only: bool) -> Iterator[AlertReader]:
     partitions = [TopicPartition(settings.names.alerts, n) for n in range(count_partitions(settings))]
     with consumer(
         settings, group_id=f"{settings.prefix}-forward-{name}", auto_offset_reset="earliest"
     ) as client:
-        if new_only and (fresh := [part for part in partitions if client.committed(part) is None]):
-            client.commit(
-                {part: OffsetAndMetadata(end, "", -1) for part, end in client.end_offsets(fresh).items()}
-            )
+        if new_only:
+            unread = [partition for partition in partitions if client.committed(partition) is None]
+            if unread:
+                client.commit(_for_commit(client.end_offsets(unread)))
         yield AlertReader(client, partitions)
