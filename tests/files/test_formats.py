@@ -256,7 +256,7 @@ def test_a_header_alone_is_a_table_with_no_rows(tmp_path, name):
         ({"telemetry.csv": CLEAN}, 'files.telemetry.columns.time = "tim"', "Did you mean time?"),
         ({"telemetry.csv": CLEAN.replace("temp_c", '"temp_c')}, "", "line 1: a cell opens with a quot"),
         ({"telemetry.csv": CLEAN}, 'files.wagons.file = "a.csv"', "files.wagons.file"),
-        ({"telemetry.xlsx": workbook(A=ROWS, B=ROWS)}, "", 'sheet = "A"'),
+        ({"telemetry.xlsx": workbook(A=ROWS, B=[row[:3] for row in ROWS])}, "", 'sheet = "A"'),
         ({"telemetry.json": json.dumps(RECORDS)}, "", "one object on each line"),
         ({}, 'files.encoding = "ansi-ish"', "files.encoding"),
         ({}, 'files.date_format = "DD/MM/YYYY"', "% codes"),

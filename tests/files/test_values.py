@@ -69,11 +69,14 @@ def test_unusual_dates_are_refused_until_their_format_is_given(tmp_path, written
 
 
 @pytest.mark.parametrize("typed_from", [0, 1 << 20])
-@pytest.mark.parametrize("name", ["Europe/Paris", "America/St_Johns", "Australia/Lord_Howe", "Europe/Dublin"])
+@pytest.mark.parametrize(
+    "name", ["Europe/Paris", "America/St_Johns", "Australia/Lord_Howe", "Europe/Dublin", "America/Vancouver"]
+)
 def test_local_times_are_pythons_own_through_clock_changes(tmp_path, monkeypatch, name, typed_from):
     monkeypatch.setattr(delimited, "TYPED_FROM_BYTES", typed_from)
     days = [(3, 10), (3, 31), (4, 7), (10, 6), (10, 27), (11, 3)]
     naive = [datetime(2024, *day) + timedelta(seconds=450 * n) for day in days for n in range(40)]
+    naive += [datetime(2026, 12, 15), datetime(1900, 6, 1), datetime(2011, 12, 30), datetime(2400, 7, 1)]
     found = times(tmp_path, [time.isoformat() for time in naive], f'fleet.timezone = "{name}"')
     assert found == [time.replace(tzinfo=ZoneInfo(name)).astimezone(UTC) for time in naive]
 
@@ -181,8 +184,6 @@ def test_vehicle_numbers_get_one_spelling(tmp_path):
 
 def test_ids_that_a_spreadsheet_damaged_are_refused(tmp_path):
     assert "rounded by a spreadsheet" in refusal(tmp_path, {"wagons.csv": "wagon_id\n2.18007E+11\n"})
-    files = {"wagons.csv": "wagon_id\n0042\n", "telemetry.csv": "wagon_id,time\n42,2024-01-01\n"}
-    assert "lost their leading zeros" in refusal(tmp_path, files)
 
 
 def test_a_row_with_more_readings_than_a_message_holds(tmp_path):

@@ -5,7 +5,11 @@ from functools import lru_cache
 
 from stdnum import luhn
 
+VEHICLE_DIGITS = 12
+
 _NOT_WORD = re.compile(r"[\W_]+")
+_NOT_DIGIT = re.compile(r"[^0-9]")
+_FLOAT = re.compile(r"([0-9]+)[.,]00?")
 
 
 @lru_cache(maxsize=4096)
@@ -14,12 +18,30 @@ def plain_name(name: str) -> str:
     return _NOT_WORD.sub("_", name.casefold()).strip("_")
 
 
-def vehicle_number(typed: str) -> str:
-    """The 12 digits of a European vehicle number, however it was typed."""
-    digits = re.sub(r"[^0-9]", "", typed)
-    if len(digits) != 12:
+def without_float_ending(typed: str) -> str:
+    """pandas writes the id 4711 as `4711.0` once its column has an empty cell."""
+    number = _FLOAT.fullmatch(typed)
+    return number[1] if number else typed
+
+
+def whole_number(typed: str) -> str:
+    """A number without its spaces, punctuation and leading zeros, or the `.0` of a float."""
+    digits = _NOT_WORD.sub("", without_float_ending(typed.strip()))
+    if not (digits.isascii() and digits.isdigit()):
+        raise ValueError(f'{typed!r} is not a number, which id_format = "number" asks for')
+    return digits.lstrip("0") or "0"
+
+
+def vehicle_number(typed: str, *, may_lack_check_digit: bool = False) -> str:
+    """The 12 digits of a European vehicle number, however it was typed or padded."""
+    digits = _NOT_DIGIT.sub("", without_float_ending(typed.strip()))
+    if len(digits) > VEHICLE_DIGITS:
+        digits = digits[:-VEHICLE_DIGITS].lstrip("0") + digits[-VEHICLE_DIGITS:]
+    if may_lack_check_digit and len(digits) == VEHICLE_DIGITS - 1:
+        return digits + str(luhn.calc_check_digit(digits))
+    if len(digits) != VEHICLE_DIGITS:
         raise ValueError(f"{typed!r} is not a European vehicle number: it has {len(digits)} digits, not 12")
     if not luhn.is_valid(digits):
-        expected = luhn.calc_check_digit(digits[:11])
+        expected = luhn.calc_check_digit(digits[:-1])
         raise ValueError(f"{typed!r} is not a European vehicle number: its check digit should be {expected}")
     return digits

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from itertools import count
 from typing import Literal, Self
@@ -17,8 +18,6 @@ from wagonwatch.core.config.mapping import FieldMapping, LongReadings, WordTable
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.naming import plain_name
 from wagonwatch_schemas.fields import MAX_ID_LENGTH
-
-__all__ = ["HEADER_WITHIN", "REQUIRED", "SCHEMAS", "Columns", "Role", "squeezed"]
 
 SCHEMAS: dict[Table, pl.Schema] = {"wagons": WAGONS, "telemetry": TELEMETRY, "maintenance": MAINTENANCE}
 HEADER_WITHIN = 100
@@ -44,6 +43,14 @@ class Columns:
     # The further columns that features read, and as what.
     used: dict[str, Role] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        for name, mapping in self.source.columns.items():
+            key = f"fleet.toml: files.{self.table}.columns.{name}"
+            if mapping.scale is not None and self.role(name) != "number":
+                raise UserError(f"{key}: is not a number, so it takes no scale. Remove that key.")
+            if mapping.format is not None and self.role(name) != "time":
+                raise UserError(f"{key}: is not a time, so it takes no format. Remove that key.")
+
     @classmethod
     def of(cls, table: Table, source: Source, fleet: FleetConfig) -> Self:
         if table == "telemetry":
@@ -68,12 +75,18 @@ class Columns:
     def role(self, name: str) -> Role:
         dtype = self.schema.get(name)
         if dtype is None:
-            return self.used.get(name, "number" if self.table == "telemetry" else "text")
+            return self.used.get(name) or self._declared_role(name)
         if dtype == pl.Boolean:
             return "flag"
         if dtype.is_temporal():
             return "time"
         return "number" if dtype.is_numeric() else "text"
+
+    def _declared_role(self, name: str) -> Role:
+        mapping = self.source.columns.get(name)
+        if self.table == "telemetry" or (mapping and mapping.scale is not None):
+            return "number"
+        return "time" if mapping and mapping.format else "text"
 
     def is_needed(self, name: str) -> bool:
         """Is this a field of the event, or a column that a feature reads?"""
@@ -176,6 +189,15 @@ class Columns:
         return next(free for free in numbered if free not in columns)
 
     def require(self, columns: dict[str, list[int]], headers: Sequence[str], file: str) -> None:
+        """Stop at a missing column, and at a misspelt field, which would pass for a detail."""
+        absent = [name for name in self.schema if name not in columns]
+        for name in self.source.columns if self.table == "maintenance" else ():
+            meant = [] if self.is_needed(name) else get_close_matches(name, absent, n=1, cutoff=0.8)
+            if meant:
+                raise UserError(
+                    f"fleet.toml: files.maintenance.columns.{name}: is not a field. Did you mean {meant[0]}? "
+                    "If it is a detail, give it another name."
+                )
         for name in REQUIRED[self.table]:
             if name not in columns:
                 found = ", ".join(repr(header[:40]) for header in headers[:20])

@@ -3,8 +3,10 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -13,13 +15,15 @@ import polars as pl
 from wagonwatch.adapters.files import numbers, times
 from wagonwatch.adapters.files.columns import HEADER_WITHIN, Columns
 from wagonwatch.adapters.files.finding import open_utf8
+from wagonwatch.adapters.files.limits import REQUIRED
+from wagonwatch.adapters.files.lines import BoxedRows, QuotedRows, Row, is_boxed, unclosed
 from wagonwatch.adapters.files.sheet import FAULTS, Point, Sheet
-from wagonwatch.core.errors import UserError
 
 # From this size on, it pays to let Polars parse numbers and times as it reads.
 TYPED_FROM_BYTES = 1 << 20
 _SAMPLE_ROWS = 2000
 _CHUNK_ROWS = 50_000
+_BLOCK_BYTES = 1 << 18
 
 
 def read_delimited(path: Path, name: str, layout: Columns) -> Sheet | None:
@@ -29,37 +33,38 @@ def read_delimited(path: Path, name: str, layout: Columns) -> Sheet | None:
         raise UnicodeError
     separator = layout.source.separator or _separator(head, layout)
     rows = _rows(head, separator)
-    if (at := layout.header_row(rows[:HEADER_WITHIN])) is None:
+    at = layout.header_row(rows[:HEADER_WITHIN])
+    if at is None:
         return None
+    point: Point = "likely" if separator == "," else "unknown"
+    titles = tuple(map("".join, rows[:at]))
+    if separator == "|" and is_boxed(head, at):
+        boxed = BoxedRows(head[at], first_line=at + 2)
+        return _sheet_of_lines(path, name, boxed.headers, at + 1, boxed.rows, separator)
+
     # A header cell may be wrapped over several lines.
     reader = csv.reader(head[at:], delimiter=separator, skipinitialspace=True, strict=_is_open(head[at]))
     try:
-        headers, skip = next(reader), at + reader.line_num
+        headers = next(reader)
     except csv.Error:
-        raise _unclosed(name, at + 1) from None
-    point: Point = "likely" if separator == "," else "unknown"
+        raise unclosed(name, at + 1) from None
+    skip = at + reader.line_num
 
     # Polars knows neither the old Mac line ending nor a space before an opening quote.
     if not re.search(rf'\r(?!\n)|{re.escape(separator)} +"', "".join(head)) and separator != " ":
         scan = _Scan(path, separator, skip, len(headers))
-        if path.stat().st_size >= TYPED_FROM_BYTES:
-            with suppress(pl.exceptions.PolarsError):
-                return Sheet(name, headers, scan.typed(layout, headers, name, point), scan.lines, point)
-        with suppress(pl.exceptions.PolarsError):
-            return Sheet(name, headers, scan.text().collect(), scan.lines, point)
-    cells, lines, broken = _read_irregular(path, name, separator, skip, len(headers))
-    return Sheet(name, headers, cells, lambda: lines, point, broken=broken)
+        cells = scan.read(layout, headers, name, point)
+        if cells is not None:
+            return Sheet(name, headers, cells, scan.lines, point, titles=titles)
+    columns = layout.assign(headers, name)
+    key_positions = [position for field in REQUIRED[layout.table] for position in columns.get(field, ())]
+    quoted = QuotedRows(name, separator, len(headers), key_positions, first_line=skip + 1)
+    sheet = _sheet_of_lines(path, name, headers, skip, quoted.rows, separator)
+    return replace(sheet, point=point, titles=titles)
 
 
 def _is_open(line: str) -> bool:
     return line.count('"') % 2 == 1
-
-
-def _unclosed(name: str, line: int) -> UserError:
-    return UserError(
-        f'{name}, line {line}: a cell opens with a quotation mark (") that does not close at its end, or is '
-        f"over {csv.field_size_limit():,} characters. Remove the mark, or double those inside the cell."
-    )
 
 
 def _rows(head: list[str], separator: str) -> list[list[str]]:
@@ -91,11 +96,36 @@ def _separator(head: list[str], layout: Columns) -> str:
 
 
 class _Scan:
-    """The rows below the header, through Polars. It raises on rows that are too long or badly quoted."""
+    """The rows below the header, through Polars. It raises on most rows that are too long or badly quoted."""
 
     def __init__(self, path: Path, separator: str, skip: int, width: int) -> None:
-        self.path, self.separator, self.skip = path, separator, skip
+        self.path = path
+        self.separator = separator
+        self.skip = skip
         self.columns = [str(position) for position in range(width)]
+
+    def read(self, layout: Columns, headers: list[str], file: str, point: Point) -> pl.DataFrame | None:
+        """None if Polars refuses the file, or may have misread it."""
+        cells = None
+        if self.path.stat().st_size >= TYPED_FROM_BYTES:
+            with suppress(pl.exceptions.PolarsError):
+                cells = self.typed(layout, headers, file, point)
+        if cells is None:
+            with suppress(pl.exceptions.PolarsError):
+                cells = self.text().collect()
+        return None if cells is None or self._may_have_swallowed_rows(cells) else cells
+
+    def _may_have_swallowed_rows(self, cells: pl.DataFrame) -> bool:
+        """A quotation mark that is only text can make one cell of several rows."""
+        separator = rf"\x{ord(self.separator):02x}"
+        further_row = rf"\n([^\n{separator}]*{separator}){{{max(1, cells.width // 2)}}}"
+        texts = (column for column in cells if column.dtype == pl.String)
+        wrapped = (column for column in texts if column.str.contains("\n", literal=True).any())
+        return self._has_quotes() and any(column.str.contains(further_row).any() for column in wrapped)
+
+    def _has_quotes(self) -> bool:
+        with self.path.open("rb") as file:
+            return any(b'"' in block for block in iter(partial(file.read, _BLOCK_BYTES), b""))
 
     def text(self, floats: frozenset[str] = frozenset()) -> pl.LazyFrame:
         return pl.scan_csv(
@@ -129,25 +159,24 @@ class _Scan:
         return heights.cum_sum() - heights + self.skip + 1
 
 
-def _read_irregular(
-    path: Path, name: str, separator: str, skip: int, width: int
-) -> tuple[pl.DataFrame, pl.Series, pl.DataFrame]:
+def _sheet_of_lines(
+    path: Path,
+    name: str,
+    headers: list[str],
+    skip: int,
+    split: Callable[[Iterator[str]], Iterator[Row]],
+    separator: str,
+) -> Sheet:
     """Several times slower than Polars, but it takes what Polars refuses and can say where a fault is."""
+    width = len(headers)
     schema = dict.fromkeys(map(str, range(width)), pl.String)
     schema_with_notes = schema | {"line": pl.Int64, "width": pl.Int64, "filled": pl.Boolean}
 
     def records() -> Iterator[list[object]]:
         with open_utf8(path) as file:
-            lines = (line.rstrip(" \r\n\x1a") + "\n" for line in islice(file, skip, None))
-            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-            line = skip + 1
-            try:
-                for row in reader:
-                    cells = [cell or None for cell in row[:width]] + [None] * (width - len(row))
-                    yield [*cells, line, len(row), any(row[width:])]
-                    line = skip + reader.line_num + 1
-            except csv.Error:
-                raise _unclosed(name, line) from None
+            for line, row in split(islice(file, skip, None)):
+                cells = [cell or None for cell in row[:width]] + [None] * (width - len(row))
+                yield [*cells, line, len(row), any(row[width:])]
 
     rows = records()
     chunks = [pl.DataFrame(schema=schema_with_notes)]
@@ -164,4 +193,5 @@ def _read_irregular(
     too_long = pl.col("filled") | ((pl.col("width") > width) & (pl.col("width") != usual))
     too_long &= pl.col("filled") | pl.any_horizontal(pl.col(list(schema)).is_not_null())
     broken = frame.with_row_index("row").filter(too_long).select("row", cause=cause).cast(FAULTS)
-    return frame.select(list(schema)), frame["line"], broken
+    lines = frame["line"]
+    return Sheet(name, headers, frame.select(list(schema)), lambda: lines, "unknown", broken=broken)

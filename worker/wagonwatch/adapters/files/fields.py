@@ -9,6 +9,7 @@ import polars as pl
 from wagonwatch.adapters.files import details, months
 from wagonwatch.adapters.files.cells import FLAGS, as_text, emptied, tidy
 from wagonwatch.adapters.files.columns import Columns
+from wagonwatch.adapters.files.ids import repaired
 from wagonwatch.adapters.files.limits import REQUIRED, Limits, limits_of
 from wagonwatch.adapters.files.numbers import Numbers
 from wagonwatch.adapters.files.sheet import FAULTS, Point
@@ -50,6 +51,7 @@ class Fields:
         self.fleet = fleet
         self.point = point
         self.faults: dict[str, list[pl.DataFrame]] = {}
+        self.wagon_ids: set[str] = set()
         # For rows whose `time` is a whole month, the end of that month.
         self.month_ends: pl.Series | None = None
 
@@ -64,7 +66,7 @@ class Fields:
 
     def _values(self, name: str) -> pl.Series:
         if name == "wagon_id":
-            return self._by_distinct(name, self._wagon_id)
+            return self._by_distinct(name, self._wagon_id, self._repaired_ids)
         if name == "kind" and name in self.layout.schema:
             return self._by_distinct(name, self._kind)
         if self.is_free_detail(name):
@@ -81,15 +83,20 @@ class Fields:
             found = wrong.arg_true().to_frame("row").with_columns(cause=causes)
             self.faults.setdefault(name, []).append(found.cast(FAULTS))
 
-    def _by_distinct(self, name: str, read: Callable[[str], str]) -> pl.Series:
-        """Run Python once for each different value. `read` raises `ValueError` with the cause."""
+    def _by_distinct(
+        self, name: str, read: Callable[[str], str], prepare: Callable[[pl.Series], pl.Series] | None = None
+    ) -> pl.Series:
+        """Run Python once for each different value. `read` raises `ValueError` with the cause.
+
+        `prepare` may respell the different values first, with all of them in view.
+        """
         column = self.cells[name]
         column = column if column.dtype.is_integer() else as_text(column)
         distinct = column.unique().drop_nulls()
         meanings: list[str | None] = []
         causes = {}
         words = tidy(distinct, self.source.missing, words=self.layout.role(name) == "text")
-        for cell, word in zip(distinct, words, strict=True):
+        for cell, word in zip(distinct, prepare(words) if prepare else words, strict=True):
             try:
                 meanings.append(None if word is None else read(word))
             except ValueError as error:
@@ -106,6 +113,9 @@ class Fields:
     def _longest_id(self) -> float:
         return self._limits("wagon_id").characters
 
+    def _repaired_ids(self, ids: pl.Series) -> pl.Series:
+        return repaired(ids, self.fleet.conventions.id_format)
+
     def _wagon_id(self, typed: str) -> str:
         if "E+" in typed and re.match(_ROUNDED_ID, typed):
             raise ValueError(_ROUNDED)
@@ -114,6 +124,7 @@ class Fields:
         wagon = self.fleet.conventions.wagon_id(typed)
         if not wagon:
             raise ValueError(EMPTY)
+        self.wagon_ids.add(wagon)
         return wagon
 
     @cached_property

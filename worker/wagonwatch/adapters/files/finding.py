@@ -1,18 +1,16 @@
 """Finding a table's files in a data folder, and unpacking them."""
 
-import bz2
 import codecs
 import fnmatch
-import gzip
-import lzma
 import shutil
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, TextIO
+
+from xopen import xopen
 
 from wagonwatch.core.config.files import Source, Table
 from wagonwatch.core.errors import UserError
@@ -21,10 +19,11 @@ FORMATS = (
     dict.fromkeys([".csv", ".tsv", ".txt"], "csv")
     | dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl")
     | dict.fromkeys([".parquet", ".pq"], "parquet")
-    | dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], "xlsx")
+    | dict.fromkeys([".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"], "xlsx")
 )
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
-_PACKED = (*_OPENERS, ".zip", ".zst")
+_PACKED = (".gz", ".xz", ".bz2", ".zst", ".zip")
+# How the two kinds of Excel file, and OpenDocument, begin.
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 class EncodingError(UserError):
@@ -39,9 +38,13 @@ def stem(path: Path) -> str:
     return name.name.strip()
 
 
-def data_files(folder: Path) -> list[Path]:
+def _is_visible(path: Path) -> bool:
     # Excel leaves ~$name.xlsx beside an open workbook.
-    visible = (path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
+    return not path.name.startswith((".", "~$"))
+
+
+def data_files(folder: Path) -> list[Path]:
+    visible = filter(_is_visible, folder.iterdir())
     return sorted(path for path in visible if path.suffix.lower() in (*FORMATS, *_PACKED))
 
 
@@ -58,8 +61,8 @@ def find(folder: Path, table: Table, source: Source) -> list[Path]:
     for pattern in source.file:
         wanted = folder / pattern
         beside = sorted(wanted.parent.iterdir()) if wanted.parent.is_dir() else []
-        like = (p for p in beside if fnmatch.fnmatchcase(p.name.casefold(), wanted.name.casefold()))
-        found = [wanted] if wanted.exists() else [p for p in like if not p.name.startswith((".", "~$"))]
+        like = [path for path in beside if fnmatch.fnmatchcase(path.name.casefold(), wanted.name.casefold())]
+        found = [wanted] if wanted.exists() else list(filter(_is_visible, like))
         if not found:
             raise UserError(
                 f"{folder} has no file {pattern!r}, which files.{table}.file in fleet.toml names."
@@ -72,7 +75,8 @@ def _parts(path: Path) -> list[Path]:
     """Spark and its kin write a table as a folder of parts."""
     if not path.is_dir():
         return [path]
-    if parts := [part for part in data_files(path) if part.is_file()]:
+    parts = [part for part in data_files(path) if part.is_file()]
+    if parts:
         return parts
     raise UserError(f"{path} is a folder with no data file directly in it.")
 
@@ -80,42 +84,45 @@ def _parts(path: Path) -> list[Path]:
 @contextmanager
 def unpacked(path: Path) -> Iterator[tuple[Path, str]]:
     """The file without its compression, and its format. It goes through the disk to spare memory."""
-    packing = path.suffix.lower()
-    if packing not in _PACKED:
-        yield path, FORMATS.get(packing, "csv")
+    if path.suffix.lower() not in _PACKED:
+        yield path, _format(path)
         return
     with tempfile.TemporaryDirectory(prefix="wagonwatch-") as scratch:
-        plain = Path(scratch, "plain")
         try:
-            inner = _unpack(path, plain)
-        except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+            with _packed_file(path) as (stream, name):
+                plain = Path(scratch, "plain").with_suffix(Path(name).suffix.lower())
+                with plain.open("wb") as target:
+                    shutil.copyfileobj(stream, target)
+        except UserError:
+            raise
+        except Exception as error:  # Each library that xopen may choose has errors of its own.
             raise UserError(f"{path} cannot be unpacked: {error}. Copy or compress it again.") from None
-        suffix = Path(inner).suffix.lower()
-        yield plain.rename(plain.with_suffix(suffix)), FORMATS.get(suffix, "csv")
+        yield plain, _format(plain)
 
 
-def _unpack(path: Path, plain: Path) -> str:
-    packing = path.suffix.lower()
-    if packing == ".zst":
-        import cramjam
+@contextmanager
+def _packed_file(path: Path) -> Iterator[tuple[IO[bytes], str]]:
+    """The one file inside, and its name."""
+    if path.suffix.lower() != ".zip":
+        with xopen(path, "rb", threads=0) as stream:
+            yield stream, path.stem
+        return
+    with zipfile.ZipFile(path) as archive:
+        members = [name for name in archive.namelist() if not name.endswith("/")]
+        members = [name for name in members if not Path(name).name.startswith(".")]
+        if len(members) != 1:
+            raise UserError(f"{path} holds {len(members)} files, not one. Unzip it into the folder.")
+        with archive.open(members[0]) as member:
+            yield member, members[0]
 
-        try:
-            cramjam.zstd.decompress_into(path.read_bytes(), cramjam.File(str(plain)))
-        except cramjam.DecompressionError as error:
-            raise OSError(error) from None
-        return path.stem
-    with plain.open("wb") as target:
-        if packing in _OPENERS:
-            with _OPENERS[packing](path) as stream:
-                shutil.copyfileobj(stream, target)
-            return path.stem
-        with zipfile.ZipFile(path) as archive:
-            members = [n for n in archive.namelist() if not n.endswith("/") and Path(n).name[0] != "."]
-            if len(members) != 1:
-                raise UserError(f"{path} holds {len(members)} files, not one. Unzip it into the folder.")
-            with archive.open(members[0]) as stream:
-                shutil.copyfileobj(stream, target)
-            return members[0]
+
+def _format(path: Path) -> str:
+    """SAP and web applications save text and HTML as `.xls`, so a workbook is known by its first bytes."""
+    with path.open("rb") as file:
+        if file.read(4) in _WORKBOOK_STARTS:
+            return "xlsx"
+    by_name = FORMATS.get(path.suffix.lower(), "csv")
+    return "csv" if by_name == "xlsx" else by_name
 
 
 def open_utf8(path: Path) -> TextIO:

@@ -1,8 +1,7 @@
 """Reading a data folder."""
 
 import shlex
-from contextlib import ExitStack
-from itertools import permutations
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 import polars as pl
@@ -11,9 +10,11 @@ from wagonwatch.adapters.files.bad_rows import BadRows
 from wagonwatch.adapters.files.columns import SCHEMAS, Columns
 from wagonwatch.adapters.files.finding import find
 from wagonwatch.adapters.files.history import History
-from wagonwatch.adapters.files.table import EventTable, open_sheet
+from wagonwatch.adapters.files.ids import FileIds, join_ids
+from wagonwatch.adapters.files.opening import open_sheets
+from wagonwatch.adapters.files.table import EventTable
 from wagonwatch.adapters.terminal.progress import notice, progress
-from wagonwatch.core.config.files import TABLES, Table
+from wagonwatch.core.config.files import TABLES
 from wagonwatch.core.config.fleet import FleetConfig, parse_fleet
 from wagonwatch.core.errors import UserError
 
@@ -35,38 +36,58 @@ def read_fleet(folder: Path) -> tuple[FleetConfig, str]:
 
 def read_history(folder: Path, fleet: FleetConfig) -> History:
     layouts = [Columns.of(table, source, fleet) for table in TABLES for source in fleet.files.sources(table)]
-    found = [(layout, find(folder, layout.table, layout.source)) for layout in layouts]
-    size = sum(path.stat().st_size for _, paths in found for path in paths)
-    if not any(paths for _, paths in found):
+    files = [(layout, path) for layout in layouts for path in find(folder, layout.table, layout.source)]
+    if not files:
         raise UserError(
             f"{folder} has no wagons.csv, telemetry.csv or maintenance.csv. If your files have other names, "
             'give them in fleet.toml, as in: [files.maintenance] file = "orders.xlsx".'
         )
-    bad = BadRows(skip=fleet.files.skip_bad_rows)
-    losses: dict[str, str] = {}
-    frames = {table: [SCHEMAS[table].to_frame()] for table in TABLES}
-    registers = []
-    with ExitStack() as stack:
-        if size >= _PROGRESS_FROM_BYTES:
-            stack.enter_context(progress(f"Reading {folder}"))
-        for layout, paths in found:
-            for path in paths:
-                with ExitStack() as file:
-                    table = EventTable(file.enter_context(open_sheet(path, layout)), layout, fleet)
-                    bad.add(table)
-                    losses = table.losses | losses
-                    frames[layout.table].append(table.events)
-                    if layout.table == "wagons":
-                        # It stays open, to name the lines of a contradiction.
-                        registers.append(table)
-                        stack.enter_context(file.pop_all())
-        tables = {table: pl.concat(parts, how="diagonal") for table, parts in frames.items()}
-        _check_register(tables["wagons"], registers)
-    for loss in losses.values():
-        notice(loss)
-    bad.report()
-    _check_leading_zeros(tables)
-    return History(tables["wagons"], tables["telemetry"], tables["maintenance"], bad.rows)
+    is_large = sum(path.stat().st_size for _, path in files) >= _PROGRESS_FROM_BYTES
+    with progress(f"Reading {folder}") if is_large else nullcontext(), ExitStack() as open_files:
+        reader = _Reader(fleet, open_files)
+        for layout, path in files:
+            reader.read(path, layout)
+        return reader.history()
+
+
+class _Reader:
+    """Gathers the events of each file. The register's stay open in `open_files`, to name lines."""
+
+    def __init__(self, fleet: FleetConfig, open_files: ExitStack) -> None:
+        self._fleet = fleet
+        self._open_files = open_files
+        self._bad = BadRows(skip=fleet.files.skip_bad_rows)
+        self._losses: dict[str, str] = {}
+        self._events: list[pl.DataFrame] = []
+        self._ids: list[FileIds] = []
+        self._registers: list[EventTable] = []
+
+    def read(self, path: Path, layout: Columns) -> None:
+        with ExitStack() as file:
+            for sheet in file.enter_context(open_sheets(path, layout)):
+                table = EventTable(sheet, layout, self._fleet)
+                self._bad.add(table)
+                self._losses = table.losses | self._losses
+                self._events.append(table.events)
+                self._ids.append(FileIds(sheet.name, layout.table, layout.source, table.wagon_ids))
+                if layout.table == "wagons":
+                    self._registers.append(table)
+            if layout.table == "wagons":
+                self._open_files.enter_context(file.pop_all())
+
+    def history(self) -> History:
+        for loss in self._losses.values():
+            notice(loss)
+        self._bad.report()
+        parts = {table: [SCHEMAS[table].to_frame()] for table in TABLES}
+        for events, ids, spellings in zip(
+            self._events, self._ids, join_ids(self._ids, self._fleet), strict=True
+        ):
+            respelled = events.with_columns(pl.col("wagon_id").replace(spellings)) if spellings else events
+            parts[ids.table].append(respelled)
+        tables = {table: pl.concat(parts[table], how="diagonal", rechunk=False) for table in TABLES}
+        _check_register(tables["wagons"], self._registers)
+        return History(tables["wagons"], tables["telemetry"], tables["maintenance"], self._bad.rows)
 
 
 def _check_register(wagons: pl.DataFrame, tables: list[EventTable]) -> None:
@@ -94,18 +115,3 @@ def _check_register(wagons: pl.DataFrame, tables: list[EventTable]) -> None:
                 f"{place(row)}: wagon {wagon} has {name} {value!r}, but {first_value!r} in "
                 f"{place(first_row)}. Remove one row, or add a time column that says when each became true."
             )
-
-
-def _check_leading_zeros(frames: dict[Table, pl.DataFrame]) -> None:
-    """A spreadsheet that saved one of the files may have turned wagon 0042 into a second wagon, 42."""
-    filled = {table: frame["wagon_id"] for table, frame in frames.items() if frame.height}
-    padded = {table for table, ids in filled.items() if len(filled) > 1 and ids.str.starts_with("0").any()}
-    for whole, cut in permutations(filled, 2):
-        if whole in padded and cut not in padded:
-            ids = set(filled[whole].unique())
-            lost = {wagon.lstrip("0"): wagon for wagon in ids if wagon.isdigit()}
-            if clashes := sorted(set(filled[cut].unique()) & lost.keys() - ids):
-                raise UserError(
-                    f"Wagon {lost[clashes[0]]} of the {whole} file is {clashes[0]} in the {cut} file, "
-                    "whose ids have lost their leading zeros. Export it again with the id column as text."
-                )

@@ -1,23 +1,18 @@
 """One sheet as a table of valid events, and its rows that are not."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import polars as pl
 
 from wagonwatch.adapters.files.cells import as_text, tidy
 from wagonwatch.adapters.files.columns import Columns
-from wagonwatch.adapters.files.delimited import read_delimited
 from wagonwatch.adapters.files.fields import EMPTY, Fields
-from wagonwatch.adapters.files.finding import as_utf8, unpacked
 from wagonwatch.adapters.files.history import BadRow
 from wagonwatch.adapters.files.long import widen
 from wagonwatch.adapters.files.months import look_like_months
 from wagonwatch.adapters.files.records import choose_records
 from wagonwatch.adapters.files.rows import summaries
 from wagonwatch.adapters.files.sheet import FAULTS, AmbiguousError, Sheet
-from wagonwatch.adapters.files.structured import read_json_lines, read_parquet, read_workbook
 from wagonwatch.adapters.terminal.progress import notice
 from wagonwatch.core.config.files import IGNORE
 from wagonwatch.core.config.fleet import FleetConfig
@@ -28,27 +23,6 @@ from wagonwatch_schemas.fields import MAX_MESSAGE_BYTES, MAX_READINGS
 _FIXED_FIELDS_BYTES = 2048
 # Two pairs of quotation marks, a colon and a comma.
 _JSON_BYTES_PER_TEXT = 6
-
-
-@contextmanager
-def open_sheet(path: Path, layout: Columns) -> Iterator[Sheet]:
-    """A file's cells. Its lines can be asked for until the block ends."""
-    name = str(path)
-    with ExitStack() as stack:
-        plain, form = stack.enter_context(unpacked(path))
-        sheet: Sheet | None
-        if not plain.stat().st_size:
-            sheet = None
-        elif form == "parquet":
-            sheet = read_parquet(plain, name)
-        elif form == "xlsx":
-            sheet = read_workbook(plain, name, layout)
-        else:
-            text = stack.enter_context(as_utf8(plain, layout.source.encoding, name))
-            sheet = read_json_lines(text, name) if form == "jsonl" else read_delimited(text, name, layout)
-        if sheet is None:
-            raise UserError(f"{name} is empty, as after a failed export. Export it again, or remove it.")
-        yield sheet
 
 
 class EventTable:
@@ -83,6 +57,7 @@ class EventTable:
             frame = frame.filter(keep)
         details = filter(fields.is_free_detail, frame.columns)
         self.events = frame.with_columns(fields.respelled_detail(name, frame[name]) for name in details)
+        self.wagon_ids = fields.wagon_ids if self._kept is None else set(frame["wagon_id"].unique())
         self._check_for_months(fleet)
 
     def _converted(self, fields: Fields) -> pl.DataFrame:

@@ -15,7 +15,7 @@ from wagonwatch.core.events.filters import Filter
 from wagonwatch.core.features.catalogue import FEATURE_TYPES
 from wagonwatch.core.features.feature import Days, Feature, Label, Name, Section
 from wagonwatch.core.languages import Language
-from wagonwatch.core.naming import vehicle_number
+from wagonwatch.core.naming import vehicle_number, whole_number
 from wagonwatch.core.state.layout import AttributeNeed, Layout
 from wagonwatch_schemas.events import Kind
 
@@ -35,7 +35,7 @@ _EXAMPLES = {
 
 class Conventions(Section):
     name: str | None = None
-    id_format: Literal["text", "evn"] = "text"
+    id_format: Literal["text", "number", "evn", "evn11"] = "text"
     bucket: Literal["1d", "1h"] = "1d"
     timezone: str = "UTC"
     language: Language = "en"
@@ -57,7 +57,11 @@ class Conventions(Section):
 
     def wagon_id(self, typed: str) -> str:
         """The one spelling of a wagon's id. Raises `ValueError` with the cause."""
-        return vehicle_number(typed) if self.id_format == "evn" else typed.strip()
+        if self.id_format == "text":
+            return typed.strip()
+        if self.id_format == "number":
+            return whole_number(typed)
+        return vehicle_number(typed, may_lack_check_digit=self.id_format == "evn11")
 
 
 class Outcome(Filter):

@@ -8,11 +8,12 @@ from pathlib import Path
 import polars as pl
 
 from wagonwatch.adapters.files.cells import tidy
-from wagonwatch.adapters.files.columns import REQUIRED, SCHEMAS, Columns, squeezed
+from wagonwatch.adapters.files.columns import SCHEMAS, Columns, squeezed
 from wagonwatch.adapters.files.finding import FORMATS, EncodingError, data_files, find, stem
+from wagonwatch.adapters.files.limits import REQUIRED
+from wagonwatch.adapters.files.opening import open_sheets
 from wagonwatch.adapters.files.sheet import Sheet
-from wagonwatch.adapters.files.structured import sheet_names
-from wagonwatch.adapters.files.table import open_sheet
+from wagonwatch.adapters.files.workbook import sheet_names
 from wagonwatch.core.config.files import TABLES, Source, Table
 from wagonwatch.core.errors import UserError
 from wagonwatch.offline.init import vocabulary as words
@@ -99,8 +100,8 @@ def _others(folder: Path) -> Iterator[tuple[Path, str | None]]:
 
 def _look(path: Path, table: Table, source: Source) -> Sheet:
     try:
-        with open_sheet(path, Columns(table, source)) as sheet:
-            return sheet
+        with open_sheets(path, Columns(table, source)) as sheets:
+            return sheets[0]
     except EncodingError:
         raise UserError(
             f"{path} is not {source.encoding} text. Name its encoding: --encoding cp1252 for Excel's CSV "

@@ -30,7 +30,7 @@ def spellings(live: LiveFleet, typed: str) -> list[str]:
     """The ids that someone who typed this may mean, likeliest first."""
     fleet = live.runtime.model.fleet
     key = search_key(fleet, typed.strip())
-    if fleet.conventions.id_format != "evn":
+    if fleet.conventions.id_format not in ("evn", "evn11"):
         return list(dict.fromkeys([key, key.upper(), key.lower()]))
     lacks_check_digit = len(key) == 11 and key.isascii() and key.isdigit()
     return [key + luhn.calc_check_digit(key) if lacks_check_digit else key]

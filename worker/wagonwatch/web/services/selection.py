@@ -54,7 +54,7 @@ class Counts(BaseModel):
 
 def search_key(fleet: FleetConfig, typed: str) -> str:
     """A vehicle number is often written with its keeper's mark and its type, which may hold digits."""
-    if fleet.conventions.id_format != "evn":
+    if fleet.conventions.id_format not in ("evn", "evn11"):
         return typed
     digits = re.sub(r"[^0-9]", "", typed)
     return digits[:_EVN_DIGITS] or typed

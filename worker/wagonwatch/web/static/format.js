@@ -29,7 +29,7 @@ export const moment = (iso) =>
 
 /** A vehicle number as it is painted on the wagon. */
 export const wagonName = (id) =>
-  state.model?.id_format === "evn" ? id.replace(/^(\d\d)(\d\d)(\d{4})(\d{3})(\d)$/, "$1 $2 $3 $4-$5") : id;
+  state.model?.id_format?.startsWith("evn") ? id.replace(/^(\d\d)(\d\d)(\d{4})(\d{3})(\d)$/, "$1 $2 $3 $4-$5") : id;
 
 export const wagonLink = (id) => `#/wagon?${new URLSearchParams({ id })}`;
 
