@@ -196,3 +196,17 @@ def test_no_detail_makes_a_row_bad_and_no_row_is_merged(tmp_path):
     assert history.maintenance["line"].to_list() == ["1", "2", "2"]
     assert history.maintenance["text"].str.len_chars().to_list() == [256] * 3
     assert history.maintenance["text"].n_unique() == 2
+
+
+def test_a_detail_is_spelled_alike_in_all_the_files_of_a_source(tmp_path):
+    header = "wagon_id;time;kind;event_id;line;fault;cost\n"
+    files = {
+        "a.csv": header + "A;2025-01-05;repair;4001.0;1.0;1.10;2,50\n",
+        "b.csv": header + "A;2025-02-05;repair;4002;1;1.1;3,00\n",
+    }
+    frame = read(tmp_path, files, 'files.maintenance.file = "*.csv"').maintenance
+    assert frame.select("event_id", "line", "fault", "cost").rows() == [
+        ("4001", "1", "1.10", "2.5"),
+        ("4002", "1", "1.1", "3"),
+    ]
+    assert read(tmp_path, toml='files.maintenance = { file = "a.csv", ignore_columns = "*" }').details == []

@@ -6,10 +6,12 @@ from functools import lru_cache
 from stdnum import luhn
 
 VEHICLE_DIGITS = 12
+# pandas writes the id 4711 as 4711.0 once its column has an empty cell.
+FLOAT_ID = r"([0-9]+)[.,]00?"
 
 _NOT_WORD = re.compile(r"[\W_]+")
 _NOT_DIGIT = re.compile(r"[^0-9]")
-_FLOAT = re.compile(r"([0-9]+)[.,]00?")
+_FLOAT = re.compile(FLOAT_ID)
 
 
 @lru_cache(maxsize=4096)
@@ -18,27 +20,30 @@ def plain_name(name: str) -> str:
     return _NOT_WORD.sub("_", name.casefold()).strip("_")
 
 
-def without_float_ending(typed: str) -> str:
-    """pandas writes the id 4711 as `4711.0` once its column has an empty cell."""
+def _without_float_ending(typed: str) -> str:
     number = _FLOAT.fullmatch(typed)
     return number[1] if number else typed
 
 
 def whole_number(typed: str) -> str:
     """A number without its spaces, punctuation and leading zeros, or the `.0` of a float."""
-    digits = _NOT_WORD.sub("", without_float_ending(typed.strip()))
+    digits = _NOT_WORD.sub("", _without_float_ending(typed.strip()))
     if not (digits.isascii() and digits.isdigit()):
         raise ValueError(f'{typed!r} is not a number, which id_format = "number" asks for')
     return digits.lstrip("0") or "0"
 
 
+def with_check_digit(digits: str) -> str:
+    return digits + str(luhn.calc_check_digit(digits))
+
+
 def vehicle_number(typed: str, *, may_lack_check_digit: bool = False) -> str:
     """The 12 digits of a European vehicle number, however it was typed or padded."""
-    digits = _NOT_DIGIT.sub("", without_float_ending(typed.strip()))
+    digits = _NOT_DIGIT.sub("", _without_float_ending(typed.strip()))
     if len(digits) > VEHICLE_DIGITS:
         digits = digits[:-VEHICLE_DIGITS].lstrip("0") + digits[-VEHICLE_DIGITS:]
     if may_lack_check_digit and len(digits) == VEHICLE_DIGITS - 1:
-        return digits + str(luhn.calc_check_digit(digits))
+        return with_check_digit(digits)
     if len(digits) != VEHICLE_DIGITS:
         raise ValueError(f"{typed!r} is not a European vehicle number: it has {len(digits)} digits, not 12")
     if not luhn.is_valid(digits):

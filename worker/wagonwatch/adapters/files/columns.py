@@ -92,6 +92,17 @@ class Columns:
         """Is this a field of the event, or a column that a feature reads?"""
         return name in self.schema or any(fnmatchcase(name, pattern) for pattern in self.used)
 
+    def ignores(self, header: str, name: str) -> bool:
+        """A column that is needed is ignored only by its whole name, and not by a prefix."""
+        words = self.source.ignore_columns
+        if words and self.is_needed(name):
+            words = tuple(word for word in words if not word.endswith("*"))
+        return header in WordTable.of(words)
+
+    def is_free_detail(self, name: str) -> bool:
+        """Is it a detail that need not be a number or a date?"""
+        return self.table == "maintenance" and name not in self.schema and self.role(name) == "text"
+
     def mapping(self, name: str) -> FieldMapping:
         return self.source.columns.get(name) or FieldMapping(path=(name,))
 
@@ -116,9 +127,8 @@ class Columns:
         if self.table != "telemetry" or self.source.long or "value" in self.used:
             return self
         mapped = {squeezed(header) for mapping in self.source.columns.values() for header in mapping.path}
-        ignored = WordTable.of(self.source.ignore_columns)
-        free = [squeezed(header) for header in headers if header not in ignored]
-        signals = [header for header in free if header in _SIGNAL_HEADERS]
+        free = [squeezed(header) for header in headers if not self.ignores(header, plain_name(header))]
+        signals = [header for header in free if header in _SIGNAL_HEADERS and header not in self.used]
         if len(signals) != 1 or "value" not in free or mapped & {"value", *signals}:
             return self
         long = LongReadings(name=FieldMapping(path=tuple(signals)), value="value")
@@ -148,7 +158,6 @@ class Columns:
         columns = self._mapped(headers, file)
         taken = {position for positions in columns.values() for position in positions}
         taken.update(self.long_positions(headers, file))
-        ignored = WordTable.of(self.source.ignore_columns)
         known = {squeezed(name): name for name in (*self.used, *self.schema)}
         if "cancelled" in self.schema:
             known["canceled"] = "cancelled"
@@ -156,7 +165,7 @@ class Columns:
             name = plain_name(header)
             if name not in self.used:
                 name = known.get(squeezed(header), name)
-            if position in taken or name in _NO_NAMES or header in ignored:
+            if position in taken or name in _NO_NAMES or self.ignores(header, name):
                 continue
             if name in self.source.columns and (name in self.schema or self.table != "maintenance"):
                 continue
@@ -208,14 +217,14 @@ class Columns:
                     + (constant if name == "kind" else "")
                 )
 
-    def number_positions(self, headers: Sequence[str], file: str) -> list[int]:
-        """The columns whose cells may be read as numbers."""
-        found = self.for_headers(headers).long_positions(headers, file)[:1]
-        for name, positions in self.assign(headers, file).items():
-            is_detail = self.table == "maintenance" and name not in self.schema
-            if self.role(name) == "number" or is_detail:
-                found += positions[:1]
-        return list(dict.fromkeys(found))
+    def number_positions(self, headers: Sequence[str], file: str) -> set[int]:
+        """The columns whose cells must be numbers."""
+        layout = self.for_headers(headers)
+        found = layout.long_positions(headers, file)[:1]
+        for name, positions in layout.assign(headers, file).items():
+            if self.role(name) == "number":
+                found += positions
+        return set(found)
 
     def plain_roles(self, headers: Sequence[str], file: str) -> dict[int, Role]:
         """The columns whose text is needed for nothing but one value, so that a reader may parse them."""

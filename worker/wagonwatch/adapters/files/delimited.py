@@ -153,9 +153,9 @@ class _Scan:
         )
         return self.text(floats).with_columns(p for p in parsers if p is not None).collect(engine="streaming")
 
-    def lines(self) -> pl.Series:
+    def lines(self, count: int) -> pl.Series:
         spans = 1 + pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
-        heights = self.text().select(spans).collect(engine="streaming").to_series()
+        heights = self.text().head(count).select(spans).collect(engine="streaming").to_series()
         return heights.cum_sum() - heights + self.skip + 1
 
 
@@ -194,4 +194,4 @@ def _sheet_of_lines(
     too_long &= pl.col("filled") | pl.any_horizontal(pl.col(list(schema)).is_not_null())
     broken = frame.with_row_index("row").filter(too_long).select("row", cause=cause).cast(FAULTS)
     lines = frame["line"]
-    return Sheet(name, headers, frame.select(list(schema)), lambda: lines, "unknown", broken=broken)
+    return Sheet(name, headers, frame.select(list(schema)), lines.head, "unknown", broken=broken)

@@ -9,36 +9,62 @@ from wagonwatch.adapters.files.cells import as_text, tidy
 from wagonwatch.adapters.files.numbers import Numbers
 from wagonwatch.adapters.files.sheet import AmbiguousError
 
+# By the name of each detail, what `number_spellings` gave for it.
+Spellings = dict[str, pl.DataFrame | None]
+
 _SAMPLE_ROWS = 50
 # 007 and 1E5 are codes, and a number of 16 digits would lose its last ones.
 _CODE = r"^0[0-9]+$|^0[0-9]+\.|[0-9][eE][0-9]|[0-9]{16}[^.,]*$|^\+[0-9]{7}|(?i)true|false|inf|nan"
 _LONG_FRACTION = r"[.,][0-9]{4,}"
 
 
+def _are_numbers(text: pl.Series) -> bool:
+    return Numbers(tidy(text, ())).are_all_numbers
+
+
 def as_numbers(text: pl.Series) -> Numbers | None:
     """The column's different values, if each is a number with one decimal mark or the other."""
-    for cells in (text.drop_nulls().head(_SAMPLE_ROWS), text):
-        numbers = Numbers(tidy(cells.unique(), ()).drop_nulls())
-        if numbers.text.is_empty() or not numbers.are_all_numbers:
-            return None
-    return numbers
+    if not _are_numbers(text.drop_nulls().head(_SAMPLE_ROWS)):
+        return None
+    numbers = Numbers(tidy(text.unique(), ()))
+    return numbers if numbers.are_all_numbers else None
 
 
-def respelled(text: pl.Series, read: Callable[[Numbers], pl.Series]) -> pl.Series:
-    """A column of numbers as JSON spells them. Codes, and anything doubtful, stay as they are."""
-    if as_numbers(text) is None:
-        return text
-    distinct = text.drop_nulls().unique()
-    filled = tidy(distinct, ())
-    if filled.str.replace(_LONG_FRACTION, "").str.contains(_CODE).any():
-        return text
+def number_spellings(text: pl.Series, read: Callable[[Numbers], pl.Series]) -> pl.DataFrame | None:
+    """Each different text, as `typed` and as a number is `spelled` in JSON. None for codes, or in doubt."""
+    if not _are_numbers(text.drop_nulls().head(_SAMPLE_ROWS)):
+        return None
+    typed = text.drop_nulls().unique()
+    filled = tidy(typed, ())
+    numbers = Numbers(filled)
+    if not numbers.are_all_numbers or filled.str.replace(_LONG_FRACTION, "").str.contains(_CODE).any():
+        return None
     try:
-        spelled = as_text(read(Numbers(filled)))
+        spelled = as_text(read(numbers))
     except AmbiguousError:
-        return text
-    if spelled.drop_nulls().is_duplicated().any() or spelled.null_count() > filled.null_count():
-        return text
-    return text if spelled.equals(distinct) else text.replace_strict(distinct, spelled, default=None)
+        return None
+    return pl.DataFrame({"typed": typed, "spelled": spelled}) if spelled.count() == filled.count() else None
+
+
+def respelled(frames: list[pl.DataFrame], spellings: list[Spellings]) -> list[pl.DataFrame]:
+    """The sheets of one source, each with its own spellings. A column is respelled in all of them or none."""
+    for name in dict.fromkeys(name for own in spellings for name in own):
+        found = [own[name] for own in spellings if name in own]
+        numeric = [pairs for pairs in found if pairs is not None]
+        if len(numeric) < len(found):
+            continue
+        pairs = pl.concat(numeric).unique()
+        would_merge = pairs["spelled"].drop_nulls().is_duplicated().any()
+        if would_merge or pairs["typed"].equals(pairs["spelled"]):
+            continue
+        frames = [_replaced(frame, name, own.get(name)) for frame, own in zip(frames, spellings, strict=True)]
+    return frames
+
+
+def _replaced(frame: pl.DataFrame, name: str, pairs: pl.DataFrame | None) -> pl.DataFrame:
+    if pairs is None or pairs.is_empty():
+        return frame
+    return frame.with_columns(frame[name].replace(pairs["typed"], pairs["spelled"]))
 
 
 def shortened(text: pl.Series, limit: float) -> pl.Series:

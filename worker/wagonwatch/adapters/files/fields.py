@@ -9,7 +9,7 @@ import polars as pl
 from wagonwatch.adapters.files import details, months
 from wagonwatch.adapters.files.cells import FLAGS, as_text, emptied, tidy
 from wagonwatch.adapters.files.columns import Columns
-from wagonwatch.adapters.files.ids import repaired
+from wagonwatch.adapters.files.ids import repaired, without_float_endings
 from wagonwatch.adapters.files.limits import REQUIRED, Limits, limits_of
 from wagonwatch.adapters.files.numbers import Numbers
 from wagonwatch.adapters.files.sheet import FAULTS, Point
@@ -69,7 +69,7 @@ class Fields:
             return self._by_distinct(name, self._wagon_id, self._repaired_ids)
         if name == "kind" and name in self.layout.schema:
             return self._by_distinct(name, self._kind)
-        if self.is_free_detail(name):
+        if self.layout.is_free_detail(name):
             return self._detail(name)
         convert = {"text": self._text, "number": self._number, "time": self._time, "flag": self._flag}
         return convert[self.layout.role(name)](name)
@@ -150,24 +150,20 @@ class Fields:
         limit = self._limits(name).characters
         if (text.str.len_bytes() > limit).any():
             self._refuse(name, text.str.len_chars() > limit, f"is longer than {limit} characters")
-        if name == "event_id":
+        if name in ("event_id", "line") and name in self.layout.schema:
             self._refuse(name, text.str.contains(_ROUNDED_ID), _ROUNDED)
+            return without_float_endings(text)
         return text
-
-    def is_free_detail(self, name: str) -> bool:
-        """Is it a detail that need not be a number?"""
-        is_detail = self.layout.table == "maintenance" and name not in self.layout.schema
-        return is_detail and self.layout.role(name) == "text"
 
     def _detail(self, name: str) -> pl.Series:
         text = tidy(self.cells[name], self.source.missing, words=True)
         return details.shortened(text, self._limits(name).characters)
 
-    def respelled_detail(self, name: str, text: pl.Series) -> pl.Series:
-        """`text` is the detail in the rows that turned out to be events."""
+    def detail_spellings(self, name: str, text: pl.Series) -> pl.DataFrame | None:
+        """See `details.number_spellings`. `text` is the detail in the rows that turned out to be events."""
         if _is_number(self.cells[name]):
-            return text
-        return details.respelled(text, lambda numbers: self._read_numbers(name, numbers))
+            text = text.clear()
+        return details.number_spellings(text, lambda numbers: self._read_numbers(name, numbers))
 
     @cached_property
     def _written_numbers(self) -> dict[str, Numbers]:
@@ -184,7 +180,7 @@ class Fields:
         if is_settled or (name in self.layout.schema and self.point != "unknown"):
             return
         for other, column in self.cells.items():
-            if self.is_free_detail(other) and column.dtype == pl.String:
+            if self.layout.is_free_detail(other) and column.dtype == pl.String:
                 numbers = details.as_numbers(column)
                 # A point shows less than a comma does, since a code such as 1.3 has one too.
                 if numbers and numbers.marks == {","}:

@@ -1,6 +1,7 @@
 """Reading a data folder."""
 
 import shlex
+from collections.abc import Iterator
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import polars as pl
 
 from wagonwatch.adapters.files.bad_rows import BadRows
 from wagonwatch.adapters.files.columns import SCHEMAS, Columns
+from wagonwatch.adapters.files.details import respelled
 from wagonwatch.adapters.files.finding import find
 from wagonwatch.adapters.files.history import History
 from wagonwatch.adapters.files.ids import FileIds, join_ids
@@ -36,17 +38,18 @@ def read_fleet(folder: Path) -> tuple[FleetConfig, str]:
 
 def read_history(folder: Path, fleet: FleetConfig) -> History:
     layouts = [Columns.of(table, source, fleet) for table in TABLES for source in fleet.files.sources(table)]
-    files = [(layout, path) for layout in layouts for path in find(folder, layout.table, layout.source)]
+    sources = [(layout, find(folder, layout.table, layout.source)) for layout in layouts]
+    files = [path for _, paths in sources for path in paths]
     if not files:
         raise UserError(
             f"{folder} has no wagons.csv, telemetry.csv or maintenance.csv. If your files have other names, "
             'give them in fleet.toml, as in: [files.maintenance] file = "orders.xlsx".'
         )
-    is_large = sum(path.stat().st_size for _, path in files) >= _PROGRESS_FROM_BYTES
+    is_large = sum(path.stat().st_size for path in files) >= _PROGRESS_FROM_BYTES
     with progress(f"Reading {folder}") if is_large else nullcontext(), ExitStack() as open_files:
         reader = _Reader(fleet, open_files)
-        for layout, path in files:
-            reader.read(path, layout)
+        for layout, paths in sources:
+            reader.read_source(paths, layout)
         return reader.history()
 
 
@@ -62,16 +65,25 @@ class _Reader:
         self._ids: list[FileIds] = []
         self._registers: list[EventTable] = []
 
-    def read(self, path: Path, layout: Columns) -> None:
+    def read_source(self, paths: list[Path], layout: Columns) -> None:
+        events = []
+        spellings = []
+        for path in paths:
+            for table in self._tables(path, layout):
+                self._bad.add(table)
+                self._losses = table.losses | self._losses
+                self._ids.append(FileIds(table.sheet.name, layout.table, layout.source, table.wagon_ids))
+                events.append(table.events)
+                spellings.append(table.spellings)
+        self._events += respelled(events, spellings)
+
+    def _tables(self, path: Path, layout: Columns) -> Iterator[EventTable]:
         with ExitStack() as file:
             for sheet in file.enter_context(open_sheets(path, layout)):
                 table = EventTable(sheet, layout, self._fleet)
-                self._bad.add(table)
-                self._losses = table.losses | self._losses
-                self._events.append(table.events)
-                self._ids.append(FileIds(sheet.name, layout.table, layout.source, table.wagon_ids))
                 if layout.table == "wagons":
                     self._registers.append(table)
+                yield table
             if layout.table == "wagons":
                 self._open_files.enter_context(file.pop_all())
 
@@ -80,11 +92,10 @@ class _Reader:
             notice(loss)
         self._bad.report()
         parts = {table: [SCHEMAS[table].to_frame()] for table in TABLES}
-        for events, ids, spellings in zip(
-            self._events, self._ids, join_ids(self._ids, self._fleet), strict=True
-        ):
-            respelled = events.with_columns(pl.col("wagon_id").replace(spellings)) if spellings else events
-            parts[ids.table].append(respelled)
+        changed_ids = join_ids(self._ids, self._fleet)
+        for events, file, changes in zip(self._events, self._ids, changed_ids, strict=True):
+            joined = events.with_columns(pl.col("wagon_id").replace(changes)) if changes else events
+            parts[file.table].append(joined)
         tables = {table: pl.concat(parts[table], how="diagonal", rechunk=False) for table in TABLES}
         _check_register(tables["wagons"], self._registers)
         return History(tables["wagons"], tables["telemetry"], tables["maintenance"], self._bad.rows)

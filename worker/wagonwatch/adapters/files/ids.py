@@ -15,7 +15,7 @@ from wagonwatch.adapters.terminal.progress import notice
 from wagonwatch.core.config.files import Source, Table
 from wagonwatch.core.config.fleet import Conventions, FleetConfig
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.naming import VEHICLE_DIGITS, without_float_ending
+from wagonwatch.core.naming import FLOAT_ID, VEHICLE_DIGITS, with_check_digit
 
 # Whose spelling is kept, in this order.
 _PRECEDENCE: tuple[Table, ...] = ("wagons", "maintenance", "telemetry")
@@ -32,12 +32,19 @@ class FileIds:
     ids: set[str]
 
 
+def without_float_endings(ids: pl.Series) -> pl.Series:
+    """4711 for the 4711.0 that pandas writes. Beside 7.1, though, 7.0 is an id as it stands."""
+    if not ids.str.contains(r"[.,]00?$").any():
+        return ids
+    is_float = ids.str.contains(f"^{FLOAT_ID}$")
+    if (ids.str.contains(r"^[0-9]+[.,][0-9]+$") & ~is_float).any():
+        return ids
+    return ids.str.replace(f"^{FLOAT_ID}$", "${1}")
+
+
 def repaired(ids: pl.Series, id_format: str) -> pl.Series:
     """A file's different ids, without the damage that shows in the file alone."""
-    is_float = ids.str.contains(r"^[0-9]+[.,]00?$")
-    # Beside 7.1, the id 7.0 is no float.
-    if is_float.any() and not (ids.str.contains(r"^[0-9]+[.,][0-9]+$") & ~is_float).any():
-        ids = pl.Series([typed and without_float_ending(typed) for typed in ids], dtype=pl.String)
+    ids = without_float_endings(ids)
     if id_format != "evn":
         return ids
     digits = ids.str.replace_all("[^0-9]", "")
@@ -55,12 +62,8 @@ def repaired(ids: pl.Series, id_format: str) -> pl.Series:
         f"Added the check digit to vehicle numbers such as {short.min()!s}. If live messages lack it too, "
         'set id_format = "evn11" under [fleet] in fleet.toml.'
     )
-    whole = pl.Series([_with_check_digit(number) for number in short])
+    whole = pl.Series([with_check_digit(number) for number in short])
     return digits.replace(short, whole).zip_with(is_short, ids)
-
-
-def _with_check_digit(digits: str) -> str:
-    return digits + str(luhn.calc_check_digit(digits))
 
 
 def join_ids(files: list[FileIds], fleet: FleetConfig) -> list[dict[str, str]]:

@@ -67,7 +67,7 @@ def _sheet(name: str, rows: list[list[str]], at: int) -> Sheet:
         for position, column in enumerate(columns)
     )
     titles = tuple(map("".join, rows[:at]))
-    return Sheet(name, headers, cells, numbered(cells, at + 2), "unknown", "row", titles=titles)
+    return Sheet(name, headers, cells, numbered(at + 2), "unknown", "row", titles=titles)
 
 
 @dataclass

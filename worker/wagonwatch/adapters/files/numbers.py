@@ -11,8 +11,7 @@ TWO_WAYS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _GAPS = r"[ \xa0\u202f\u2009'\u2019]"
 _FLAGS = {"true": "1", "false": "0", "True": "1", "False": "0", "TRUE": "1", "FALSE": "0"}
 _CURRENCY = r"[€$£]|EUR|USD|GBP|CHF|PLN|CZK|SEK|CAD|AUD"
-# Anything but digits and marks, or a sign that is not in front of them.
-_DECORATED = r"[^0-9.,+-]|.[+-]$"
+_DECORATED = rf"^['(]|^[+-]\s|.[+-]$|[\u2212\u2013]|{_CURRENCY}|^({'|'.join(_FLAGS)})$"
 _SIGNS = {
     r"^'": "",  # Excel's mark for a number kept as text.
     r"[\u2212\u2013]": "-",
@@ -29,16 +28,17 @@ def _written_with(decimal: str, group: str) -> str:
 
 def _undecorated(text: pl.Series) -> pl.Series:
     """The sign in front, and no currency. Amounts in several currencies cannot be compared, and stay text."""
-    if not text.str.contains(_DECORATED).any():
+    is_decorated = text.str.contains(_DECORATED)
+    if not is_decorated.any():
         return text
-    distinct = text.drop_nulls().unique()
+    distinct = text.filter(is_decorated).unique()
     bare = distinct.replace(_FLAGS)
     if bare.str.extract(_CURRENCY, 0).drop_nulls().n_unique() == 1:
         bare = bare.str.replace(rf"^([-+(]?)\s*(?:{_CURRENCY})\s*(.)", "${1}${2}")
         bare = bare.str.replace(rf"([0-9)-])\s*(?:{_CURRENCY})([-)]?)$", "${1}${2}")
     for pattern, replacement in _SIGNS.items():
         bare = bare.str.replace(pattern, replacement)
-    return text.replace_strict(distinct, bare, default=None)
+    return text if bare.equals(distinct) else text.replace(distinct, bare)
 
 
 class Numbers:

@@ -19,8 +19,8 @@ class Sheet:
     headers: list[str]
     # One column for each header, in that order.
     cells: pl.DataFrame
-    # Each row's line in the file. Only a message needs it, so it is worked out on demand.
-    lines: Callable[[], pl.Series]
+    # The lines in the file of at least so many first rows. Only a message needs them, so they come on demand.
+    lines: Callable[[int], pl.Series]
     point: Point = "certain"
     unit: str = "line"
     # Rows that could not be cut into cells.
@@ -28,13 +28,13 @@ class Sheet:
     # The rows above the header, each with its cells run together.
     titles: tuple[str, ...] = ()
 
-    def places(self, rows: pl.Series | list[int]) -> list[str]:
-        return [f"{self.name}, {self.unit} {line}" for line in self.lines().gather(rows)]
+    def places(self, rows: pl.Series) -> list[str]:
+        lines = self.lines(max(rows, default=0) + 1)
+        return [f"{self.name}, {self.unit} {line}" for line in lines.gather(rows)]
 
 
-def numbered(frame: pl.DataFrame, first: int) -> Callable[[], pl.Series]:
-    height = frame.height
-    return lambda: pl.int_range(first, first + height, eager=True)
+def numbered(first: int) -> Callable[[int], pl.Series]:
+    return lambda count: pl.int_range(first, first + count, eager=True)
 
 
 class AmbiguousError(Exception):

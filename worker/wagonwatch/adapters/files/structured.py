@@ -26,13 +26,14 @@ def read_parquet(path: Path, name: str) -> Sheet:
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise UserError(f"{name} cannot be read as Parquet: {error}") from None
     headers, cells = _flat(frame.drop("__index_level_0__", strict=False), name)
-    return Sheet(name, headers, cells, numbered(cells, 1), "unknown", "row")
+    return Sheet(name, headers, cells, numbered(1), "unknown", "row")
 
 
 def read_json_lines(path: Path, name: str) -> Sheet | None:
-    def lines() -> pl.Series:
+    def lines(count: int) -> pl.Series:
         with open_utf8(path) as file:
-            return pl.Series([number for number, line in enumerate(file, 1) if line.strip()], dtype=pl.Int64)
+            filled = (number for number, line in enumerate(file, 1) if line.strip())
+            return pl.Series(list(islice(filled, count)), dtype=pl.Int64)
 
     with open_utf8(path) as file:
         first = next((line.strip() for line in file if line.strip()), None)
@@ -53,7 +54,7 @@ def read_json_lines(path: Path, name: str) -> Sheet | None:
     frame = pl.concat(chunks, how="diagonal")
     if len(faults) == frame.height:
         _, cause = faults[0]
-        raise UserError(f"{name}, line {lines()[0]}: {cause}.")
+        raise UserError(f"{name}, line {lines(1)[0]}: {cause}.")
     return Sheet(name, *_flat(frame, name), lines, broken=pl.DataFrame(faults, FAULTS, orient="row"))
 
 

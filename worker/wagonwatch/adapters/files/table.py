@@ -6,6 +6,7 @@ import polars as pl
 
 from wagonwatch.adapters.files.cells import as_text, tidy
 from wagonwatch.adapters.files.columns import Columns
+from wagonwatch.adapters.files.details import Spellings
 from wagonwatch.adapters.files.fields import EMPTY, Fields
 from wagonwatch.adapters.files.history import BadRow
 from wagonwatch.adapters.files.long import widen
@@ -28,7 +29,8 @@ _JSON_BYTES_PER_TEXT = 6
 class EventTable:
     """`events` are the good rows of a sheet. `faults` has the first fault of each other row.
 
-    `losses` has a sentence for each telemetry column that was left out, wholly or in part.
+    `losses` has a sentence for each telemetry column that was left out, wholly or in part. `spellings` says
+    which details are numbers. They are still as typed in `events`, since the other sheets have a say.
     """
 
     def __init__(self, sheet: Sheet, layout: Columns, fleet: FleetConfig) -> None:
@@ -55,8 +57,9 @@ class EventTable:
             keep = pl.repeat(True, frame.height, eager=True).scatter(unwanted.unique().sort(), False)
             self._kept = keep.arg_true()
             frame = frame.filter(keep)
-        details = filter(fields.is_free_detail, frame.columns)
-        self.events = frame.with_columns(fields.respelled_detail(name, frame[name]) for name in details)
+        self.events = frame
+        details = filter(self.layout.is_free_detail, frame.columns)
+        self.spellings: Spellings = {name: fields.detail_spellings(name, frame[name]) for name in details}
         self.wagon_ids = fields.wagon_ids if self._kept is None else set(frame["wagon_id"].unique())
         self._check_for_months(fleet)
 

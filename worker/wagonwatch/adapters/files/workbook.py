@@ -11,6 +11,7 @@ import polars as pl
 
 from wagonwatch.adapters.files.cells import as_text
 from wagonwatch.adapters.files.columns import HEADER_WITHIN, Columns, squeezed
+from wagonwatch.adapters.files.details import as_numbers
 from wagonwatch.adapters.files.numbers import TWO_WAYS
 from wagonwatch.adapters.files.sheet import Sheet, numbered
 from wagonwatch.adapters.terminal.progress import notice
@@ -118,13 +119,17 @@ def _read_sheet(book: "ExcelReader", title: str, top: Top, name: str, layout: Co
             is_number = flags.to_series(position).is_not_null() & number.is_not_null()
             cells = cells.with_columns(number.zip_with(is_number, text).alias(text.name))
     titles = tuple(map("".join, top[:at]))
-    return Sheet(name, top[at], cells, numbered(cells, at + 2), "unknown", "row", titles=titles)
+    return Sheet(name, top[at], cells, numbered(at + 2), "unknown", "row", titles=titles)
 
 
 def _mixed(cells: pl.DataFrame, headers: list[str], name: str, layout: Columns) -> Iterator[int]:
     """One text cell turns a column's numbers into rounded text, where a true 1.234 could be 1234."""
-    for position in layout.number_positions(headers, name):
-        if position < cells.width:
-            text = cells.to_series(position)
-            if text.dtype == pl.String and text.cast(pl.Float64, strict=False).is_not_null().any():
-                yield position
+    numbers = layout.number_positions(headers, name)
+    columns = layout.assign(headers, name) if layout.table == "maintenance" else {}
+    details = {position for field in filter(layout.is_free_detail, columns) for position in columns[field]}
+    for position, text in enumerate(cells):
+        if text.dtype != pl.String:
+            continue
+        has_numbers = position in numbers and text.cast(pl.Float64, strict=False).count()
+        if has_numbers or (position in details and text.str.contains(TWO_WAYS).any() and as_numbers(text)):
+            yield position
