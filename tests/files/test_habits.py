@@ -50,6 +50,7 @@ SAVED = {
         *(HEADER, ROWS[0], ["W1 Total", "", "", "", "1"], ROWS[1]),
         *(["", "März Ergebnis", "", "", "1"], ["Gesamtergebnis", "", "", "", "n. v."]),
     ),
+    "a row of units": tabbed(HEADER, ["", "", "", "-", "EUR"], *ROWS),
     "a bare sum": tabbed(HEADER, *ROWS, ["", "", "", "", "1.227,50"], []),
     "a database client": tabbed(HEADER, ["-----"] * 5, *ROWS, [], ["(2 rows affected)"]),
     "HTML": HTML,

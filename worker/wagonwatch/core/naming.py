@@ -37,6 +37,7 @@ def with_check_digit(digits: str) -> str:
     return digits + str(luhn.calc_check_digit(digits))
 
 
+@lru_cache(maxsize=65_536)
 def vehicle_number(typed: str, *, may_lack_check_digit: bool = False) -> str:
     """The 12 digits of a European vehicle number, however it was typed or padded."""
     digits = _NOT_DIGIT.sub("", _without_float_ending(typed.strip()))

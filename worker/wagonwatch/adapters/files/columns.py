@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from functools import cached_property
 from itertools import count
 from typing import Literal, Self
 
@@ -106,17 +107,19 @@ class Columns:
     def mapping(self, name: str) -> FieldMapping:
         return self.source.columns.get(name) or FieldMapping(path=(name,))
 
+    @cached_property
+    def _required_headers(self) -> set[str]:
+        return {squeezed(header) for name in REQUIRED[self.table] for header in self.mapping(name).path[:1]}
+
     def is_header(self, cells: Sequence[str]) -> bool:
-        present = {squeezed(cell) for cell in cells}
-        wanted = (header for name in REQUIRED[self.table] for header in self.mapping(name).path[:1])
-        return all(squeezed(header) in present for header in wanted)
+        return self._required_headers <= set(map(squeezed, cells))
 
     def header_row(self, rows: Sequence[Sequence[str]]) -> int | None:
         """The row that names the columns, below any titles: by its names, or else by its looks."""
         filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
-        named = [number for number, cells in enumerate(filled) if self.is_header(cells)]
-        if named:
-            return named[0]
+        for number, cells in enumerate(filled):
+            if self.is_header(cells):
+                return number
         widest = max(map(len, filled), default=0)
         wide = [number for number, cells in enumerate(filled) if len(cells) > 0.6 * widest]
         worded = (number for number in wide if not any(cell[0].isdigit() for cell in filled[number]))

@@ -46,7 +46,7 @@ def filler(sheet: Sheet, id_position: int) -> pl.Series:
 
 
 def summaries(sheet: Sheet, rows: pl.Series, positions: dict[str, list[int]]) -> pl.Series:
-    """Of these rows, whose wagon or time cannot be read, which are totals or the titles of further pages?"""
+    """Of these rows, whose wagon or time cannot be read, which are totals, units or titles of pages?"""
     texts = _texts(sheet, rows)
     key_columns = [pl.nth(position) for name in ("wagon_id", "time") for position in positions.get(name, ())]
     kind_columns = [pl.nth(position) for position in positions.get("kind", ())]
@@ -58,13 +58,18 @@ def summaries(sheet: Sheet, rows: pl.Series, positions: dict[str, list[int]]) ->
     is_last = pl.lit(rows == _last_filled_row(sheet))
     only_numbers = pl.all_horizontal(pl.all().str.contains(r"^[-+(]?\d[\d.,' ]*[-)]?$").fill_null(True))
     is_sum = is_last & has_no_key & has_no_kind & only_numbers
-    return texts.select(is_named.fill_null(False) | is_sum).to_series() | _are_remarks(sheet, rows)
+    # Under the header there may be a row of units. In a register it would look like a wagon with no id.
+    no_numbers = ~pl.any_horizontal(pl.all().str.contains(r"^[-+]?\d+([.,]\d+)?$").fill_null(False))
+    are_units = pl.lit(rows == 0) & pl.lit("time" in positions) & has_no_key & has_no_kind & no_numbers
+    return texts.select(is_named.fill_null(False) | is_sum | are_units).to_series() | _are_remarks(
+        sheet, rows
+    )
 
 
-def _last_filled_row(sheet: Sheet) -> int | None:
+def _last_filled_row(sheet: Sheet) -> int:
     rows = pl.int_range(max(0, sheet.cells.height - 100), sheet.cells.height, eager=True)
     filled = rows.filter(~_are_remarks(sheet, rows))
-    return filled[-1] if len(filled) else None
+    return filled[-1] if len(filled) else sheet.cells.height
 
 
 def _texts(sheet: Sheet, rows: pl.Series) -> pl.DataFrame:
