@@ -85,7 +85,11 @@ def test_a_cell_that_spans_rows_of_a_page_counts_in_each(tmp_path):
 
 @pytest.mark.parametrize(
     "row",
-    [["W3", "", "repair", "Total brake failure", "5"], ["", "16.03.2025", "repair", "Total", "5"]],
+    [
+        ["W3", "", "repair", "Total brake failure", "5"],
+        ["", "16.03.2025", "repair", "Total", "5"],
+        ["Total 7", "soon", "repair", "", "5"],
+    ],
 )
 def test_a_row_that_only_resembles_a_total_is_bad(tmp_path, row):
     assert "1 bad row" in refusal(tmp_path, {"maintenance.txt": tabbed(HEADER, *ROWS, row)})
@@ -123,7 +127,7 @@ def test_a_true_cell_of_several_lines_stays_one(tmp_path, capsys):
         (["(3.5)", "(1,234.5)", "'12"], [-3.5, -1234.5, 12]),
         (["$1,200.50", "($3.50)", "-$2"], [1200.5, -3.5, -2]),
         (["1.200,50 EUR", "3,00- EUR"], [1200.5, -3]),
-        (["#DIV/0!", "#WERT!", "#VALEUR!", "ERR", "NaN", "1"], [None] * 5 + [1]),
+        (["#DIV/0!", "#¡VALOR!", "Err:502", "#####", "ERR", "NaN", "1"], [None] * 6 + [1]),
     ],
 )
 def test_signs_currencies_and_error_cells(tmp_path, written, meant):
@@ -211,3 +215,12 @@ def test_a_detail_is_spelled_alike_in_all_the_files_of_a_source(tmp_path):
         ("4002", "1", "1.1", "3"),
     ]
     assert read(tmp_path, toml='files.maintenance = { file = "a.csv", ignore_columns = "*" }').details == []
+
+
+def test_a_short_row_of_a_printed_list_is_still_a_row(tmp_path):
+    text = RULE + boxed(HEADER) + boxed(ROWS[0]) + boxed(ROWS[1][:3])
+    assert read(tmp_path, {"maintenance.txt": text}).maintenance["wagon_id"].to_list() == ["W1", "W2"]
+
+
+def test_a_customer_called_total_does_not_hide_a_bad_row(tmp_path):
+    assert "1 bad row" in refusal(tmp_path, {"telemetry.csv": "customer,wagon_id,time\nTotal,A,soon\n"})

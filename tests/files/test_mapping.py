@@ -147,7 +147,10 @@ def test_a_mistake_in_the_mapping_names_its_key(tmp_path, toml, said):
 @pytest.mark.parametrize(
     ("written", "toml"),
     [
-        *((month, "") for month in ("2024-02", "2/2024", "02.2024", "Feb 2024", "févr. 2024", "2024M02")),
+        *(
+            (month, "")
+            for month in ("2024-02", "2/2024", "02.2024", "Feb 2024", "févr. 2024", "2024M02", "00.02.2024")
+        ),
         ("202402", 'files.date_format = "%Y%m"'),
         ("Feb-24", 'files.date_format = "%b-%y"'),
         ("2024-02-01", 'files.maintenance.columns.time = { path = "time", format = "month" }'),

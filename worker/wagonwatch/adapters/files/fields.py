@@ -30,6 +30,8 @@ UNKNOWN_FLAG = (
 
 _DISTANCES = ("odometer_km", "distance_km")
 _ROUNDED_ID = r"^[0-9]([.,][0-9]+)?E\+[0-9]{2}$"
+# In any language, as LibreOffice writes one, or a number too wide for its column.
+_ERROR_CELL = r"^(#[¡¿]?\p{L}[\p{L}/0_.]*[!?]?|Err:[0-9]{3}|#{2,})$"
 _ROUNDED = "was rounded by a spreadsheet; export the column as text"
 _NOT_A_DATE = (
     f"is not a date from {FIRST_YEAR} on; for an unusual spelling, set date_format under [files], "
@@ -200,7 +202,9 @@ class Fields:
         else:
             written = self._written_numbers[name]
             values = self._read_numbers(name, written)
-            self._refuse(name, values.is_null() & written.text.is_not_null(), "is not a number")
+            if values.count() < written.text.count():
+                unread = emptied(written.text, values.is_not_null())
+                self._refuse(name, ~unread.str.contains(_ERROR_CELL).fill_null(True), "is not a number")
         if values.is_nan().any():
             values = values.fill_nan(None)
         return self._within_limits(name, self._scaled(name, values))

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from wagonwatch.core.config.files import Table
 from wagonwatch_schemas.events import Event, MaintenanceEvent, TelemetryEvent, WagonEvent
+from wagonwatch_schemas.fields import Number, Text
 
 EVENTS: dict[Table, type[Event]] = {
     "wagons": WagonEvent,
@@ -30,12 +33,9 @@ class Limits:
 
 
 def limits_of(table: Table, name: str) -> Limits:
-    """The limits of a field or, for any other name, of the table's attributes, readings or details."""
+    """The limits of a field or, for any other name, of a value that a feature can read."""
     fields = _fields(table)
-    if name in fields and name != NESTED[table]:
-        schema = fields[name]
-    else:
-        schema = _find(fields.get(NESTED[table], _fields("wagons")["attributes"]), "additionalProperties", {})
+    schema = fields[name] if name in fields and name != NESTED[table] else _value()
     return Limits(
         characters=_find(schema, "maxLength", math.inf),
         lowest=_find(schema, "minimum", -math.inf),
@@ -46,6 +46,11 @@ def limits_of(table: Table, name: str) -> Limits:
 @cache
 def _fields(table: Table) -> dict[str, Any]:
     return dict(EVENTS[table].model_json_schema()["properties"])
+
+
+@cache
+def _value() -> dict[str, Any]:
+    return TypeAdapter(Number | Text).json_schema()
 
 
 def _find(schema: dict[str, Any], keyword: str, default: Any) -> Any:

@@ -45,8 +45,8 @@ class BoxedRows:
     def rows(self, lines: Iterator[str]) -> Iterator[Row]:
         for number, whole in enumerate(lines, self._first_line):
             line = whole.rstrip()
-            # Titles of pages and boxes of statistics have fewer columns than the list.
-            is_title = line.count("|") < 2 or (line.count("|") < len(self._bars) and line.endswith("|"))
+            # A page's title has no bars, or stands alone in its box.
+            is_title = "|" not in line or line.count("|") == 2 < len(self._bars)
             if not is_title and not _RULED_LINE.fullmatch(line):
                 yield Row(number, self._cells(line))
 

@@ -19,6 +19,7 @@ _NOON = time(12)
 _LAST_SECOND = time(23, 59, 59)
 # Without its zero, 2024.1 may be October as a spreadsheet shortened it.
 _SPELLINGS = re.compile(r"\d{4}[-/ ]\d\d?|\d{4}[.M]\d\d|\d\d?[-/. ]\d{4}|[A-Z]+[-/ ]?\d{4}|\d{4}[-/ ][A-Z]+")
+_ZERO_DAY = re.compile(r"^00[-/.]|[-/.]00$")
 _ORDERS = ("%Y %m", "%m %Y", "%b %Y", "%B %Y", "%Y %b", "%Y %B", "%Y M %m")
 # Spreadsheets turn a month into its first day. With so many rows and months, that is no coincidence.
 _TELLING_ROWS = 20
@@ -44,6 +45,7 @@ def parse_months(text: pl.Series, date_format: str | None) -> pl.Series:
 
 def _month(typed: str, clean: str, date_format: str | None) -> date | None:
     attempts = [(text, date_format) for text in (typed, clean) if date_format]
+    clean = _ZERO_DAY.sub("", clean)
     if _SPELLINGS.fullmatch(clean):
         spaced = " ".join(re.findall(r"\d+|[A-Z]+", clean))
         attempts += [(spaced, order) for order in _ORDERS]

@@ -60,7 +60,7 @@ class Numbers:
 
     @property
     def are_all_numbers(self) -> bool:
-        return self.text.null_count() in (self.with_point.null_count(), self.with_comma.null_count())
+        return self.is_plain or self.with_point.fill_null(self.with_comma).count() == self.text.count()
 
     @cached_property
     def marks(self) -> set[str]:

@@ -14,7 +14,7 @@ _TOTAL = (
 _RULED = r"[-=_+|:*─━ ]*[-=_─━]{3}[-=_+|:*─━ ]*"
 # SAP marks totals with stars. Database clients end with a count of rows.
 _REMARK = (
-    rf"(?i)^(# |```|(({_TOTAL})\s*:?|{_RULED}|\*{{1,5}}|\(\d+ rows?( affected)?\)"
+    rf"(?i)^(# |```|(({_TOTAL})\s*(:\s*(\d.*)?)?|{_RULED}|\*{{1,5}}|\(\d+ rows?( affected)?\)"
     r"|(page|seite) \d+( ?(of|von|sur|/) ?\d+)?)$)"
 )
 # "W1 Total" or "Total for March". A real cell may read so too, so it counts only in a row that is no event.
@@ -52,7 +52,7 @@ def summaries(sheet: Sheet, rows: pl.Series, positions: dict[str, list[int]]) ->
     kind_columns = [pl.nth(position) for position in positions.get("kind", ())]
     has_no_kind = pl.all_horizontal(True, *(column.is_null() for column in kind_columns))
     has_no_key = pl.all_horizontal(column.is_null() for column in key_columns)
-    is_named = pl.any_horizontal(column.str.contains(_NAMED_TOTAL) for column in key_columns)
+    is_named = has_no_kind & pl.any_horizontal(column.str.contains(_NAMED_TOTAL) for column in key_columns)
     is_named |= has_no_key & pl.coalesce(pl.all()).str.contains(_NAMED_TOTAL)
     # A spreadsheet's sum under the last row often has no word beside it.
     is_last = pl.lit(rows == _last_filled_row(sheet))
@@ -61,9 +61,11 @@ def summaries(sheet: Sheet, rows: pl.Series, positions: dict[str, list[int]]) ->
     # Under the header there may be a row of units. In a register it would look like a wagon with no id.
     no_numbers = ~pl.any_horizontal(pl.all().str.contains(r"^[-+]?\d+([.,]\d+)?$").fill_null(False))
     are_units = pl.lit(rows == 0) & pl.lit("time" in positions) & has_no_key & has_no_kind & no_numbers
-    return texts.select(is_named.fill_null(False) | is_sum | are_units).to_series() | _are_remarks(
-        sheet, rows
+    has_no_time = pl.all_horizontal(
+        True, *(pl.nth(position).is_null() for position in positions.get("time", ()))
     )
+    is_remark = (has_no_time & _is_remark()) | _is_title(sheet)
+    return texts.select(is_named | is_sum | are_units | is_remark).to_series().fill_null(False)
 
 
 def _last_filled_row(sheet: Sheet) -> int:
@@ -77,12 +79,18 @@ def _texts(sheet: Sheet, rows: pl.Series) -> pl.DataFrame:
 
 
 def _are_remarks(sheet: Sheet, rows: pl.Series) -> pl.Series:
+    return _texts(sheet, rows).select(_is_remark() | _is_title(sheet)).to_series()
+
+
+def _is_remark() -> pl.Expr:
     first = pl.coalesce(pl.all())
+    return first.is_null() | first.str.contains(_REMARK)
+
+
+def _is_title(sheet: Sheet) -> pl.Expr:
     whole = _without_figures(pl.concat_str(pl.all(), ignore_nulls=True))
     titles = pl.select(_without_figures(pl.lit(pl.Series(sheet.titles, dtype=pl.String)))).to_series()
-    is_title = whole.is_in(titles.filter(titles.str.contains(r"\p{L}{3}")).implode())
-    is_remark = first.is_null() | first.str.contains(_REMARK) | is_title
-    return _texts(sheet, rows).select(is_remark).to_series()
+    return whole.is_in(titles.filter(titles.str.contains(r"\p{L}{3}")).implode())
 
 
 def _without_figures(text: pl.Expr) -> pl.Expr:

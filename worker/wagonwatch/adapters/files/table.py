@@ -21,6 +21,7 @@ from wagonwatch.core.errors import UserError
 from wagonwatch.core.naming import plain_name
 from wagonwatch_schemas.fields import MAX_MESSAGE_BYTES, MAX_READINGS
 
+_MAY_BE_LONG = " If it names the reading in each row's value, set long under [files.telemetry] in fleet.toml."
 _FIXED_FIELDS_BYTES = 2048
 # Two pairs of quotation marks, a colon and a comma.
 _JSON_BYTES_PER_TEXT = 6
@@ -104,7 +105,8 @@ class EventTable:
     def _note_loss(self, name: str, what: str, cause: str) -> None:
         filters = self.layout.filter_positions(self.sheet.headers, self.sheet.name)
         if not set(filters).intersection(self._positions.get(name, ())):
-            self.losses[name] = f"Left out {what} {self.records.headers[name]!r}. {cause}"
+            hint = _MAY_BE_LONG if "value" in self.records.cells else ""
+            self.losses[name] = f"Left out {what} {self.records.headers[name]!r}. {cause}{hint}"
 
     def _note_unnamed_columns(self) -> None:
         """The first column is let off, because pandas writes its row numbers there."""
