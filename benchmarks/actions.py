@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import orjson
 import polars as pl
 
-from wagonwatch.adapters.files.timeline import encode_history, to_timeline
+from wagonwatch.adapters.files.encode import encode_history
+from wagonwatch.adapters.files.timeline import to_timeline
 from wagonwatch.adapters.model_folder import open_model
 from wagonwatch.core.config.fleet import parse_fleet
 from wagonwatch.core.engine import Engine

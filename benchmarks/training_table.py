@@ -27,7 +27,7 @@ import polars as pl
 from wagonwatch.adapters.files import read_fleet
 from wagonwatch.adapters.files.data_folder import open_timeline
 from wagonwatch.core.times import parse_time
-from wagonwatch.offline.training.outcomes import Outcomes
+from wagonwatch.offline.training.outcomes import FailureHistory
 from wagonwatch.offline.training.schedule import regular_times
 from wagonwatch.offline.training.table import Labelled, label_at
 
@@ -40,7 +40,7 @@ def with_wagonwatch(data: Path) -> Labelled:
     timeline = open_timeline(data, fleet)
     # Every month of every asset: `train` would thin the larger tables, which is no test of growth.
     times = regular_times(fleet, "month", parse_time(FIRST), parse_time(LAST))
-    return label_at(fleet, timeline, times, Outcomes.of(timeline))
+    return label_at(fleet, timeline, times, FailureHistory.of(timeline))
 
 
 def with_pandas(data: Path) -> pd.DataFrame:

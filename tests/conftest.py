@@ -1,9 +1,12 @@
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
+# Shrinking a whole history takes minutes. `--hypothesis-profile shrinking` asks for it.
+settings.register_profile("shrinking", settings.get_profile("seeded"))
+settings.register_profile("seeded", settings.get_profile("seeded"), phases=[Phase.explicit, Phase.generate])
 settings.load_profile("seeded")
 
 pytest_plugins = ["tests.services", "tests.harness"]

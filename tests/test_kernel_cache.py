@@ -31,8 +31,8 @@ def key_in_copy(tmp_path, monkeypatch):
     ("module", "edited", "changes"),
     [
         (FEATURES, FEATURES, True),
-        (FEATURES, "wagonwatch/core/features/compile.py", True),
         (FEATURES, "wagonwatch/core/features/catalogue.py", True),
+        (FEATURES, "wagonwatch/core/features/types/sensors.py", True),
         (FEATURES, "wagonwatch/core/times.py", True),
         (FEATURES, "wagonwatch_schemas/fields.py", True),
         (TREES, "wagonwatch/core/model/trees/simd.py", True),
@@ -47,6 +47,6 @@ def test_the_key_follows_imports(key_in_copy, tmp_path, module, edited, changes)
 
 
 def test_the_key_does_not_depend_on_the_folder(request):
-    installed = Path(hashing.__file__).parents[2] / FEATURES
+    installed = Path(hashing.__file__).parents[3] / FEATURES
     key = hashing.source_hash(installed)
     assert request.getfixturevalue("key_in_copy")(FEATURES) == key

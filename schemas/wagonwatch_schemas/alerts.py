@@ -43,6 +43,9 @@ class Reason(Output):
     points: float = Field(description="The contribution, scaled to percentage points of risk.")
     text: str
     event: WorkDone | None
+    readings: list[str] = Field(
+        [], description="For a feature over several readings, those that give its value."
+    )
 
 
 class Reference(Output):

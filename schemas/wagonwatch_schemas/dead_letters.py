@@ -12,7 +12,7 @@ from wagonwatch_schemas.alerts import Output
 
 HEADER = "wagonwatch-dead-letter"
 
-Category = Literal["invalid", "too_large", "future", "too_late", "too_many", "stale_action"]
+Category = Literal["invalid", "too_large", "future", "too_late", "too_many", "conflict", "stale_action"]
 
 
 class DeadLetter(Output):

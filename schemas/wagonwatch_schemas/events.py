@@ -2,9 +2,18 @@
 
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictInt
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+)
 
-from wagonwatch_schemas.fields import MAX_READINGS, Id, Number, Odometer, OptionalId, Text, Time, Trip
+from wagonwatch_schemas.fields import MAX_READINGS, Id, Odometer, OptionalId, Text, Time, Trip
 
 KindName = Literal["inspection", "preventive", "repair", "defect", "failure"]
 KINDS: tuple[KindName, ...] = get_args(KindName)
@@ -17,11 +26,20 @@ def _lower(word: Any) -> Any:
 Kind = Annotated[KindName, BeforeValidator(_lower)]
 
 
+# Whether a value is of use depends on the features, so one that none reads never spoils its event.
+Reading = Annotated[float | str | None, Field(union_mode="left_to_right")]
+Scalar = StrictBool | StrictInt | StrictFloat | StrictStr | None
+
+
 class Event(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+    """Further fields at the top level are taken as readings, attributes or details."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, extra="allow")
 
     wagon_id: Id
-    event_id: OptionalId = Field(None, description="Events of a wagon with the same id are one event.")
+    event_id: OptionalId = Field(
+        None, description="Events of a wagon with the same id are one event, or the lines of one order."
+    )
     recorded_at: Time | None = Field(None, description="When the event became known. By default, `time`.")
 
 
@@ -30,16 +48,20 @@ class WagonEvent(Event):
 
     time: Time | None = Field(None, description="Since when this is true. Without it, always.")
     retired: bool | None = None
-    attributes: dict[Id, StrictBool | StrictInt | Number | Text | None] = Field({}, max_length=MAX_READINGS)
+    attributes: dict[Id, Scalar] = Field({}, max_length=MAX_READINGS)
 
 
 class TelemetryEvent(Event):
-    """Sensor readings, an odometer reading or the distance of one trip."""
+    """Sensor readings, an odometer reading or the distance of one trip.
+
+    A later `recorded_at` with the same `event_id` corrects it.
+    """
 
     time: Time
     odometer_km: Odometer | None = None
     distance_km: Trip | None = Field(None, description="One trip. Unused when `odometer_km` is given.")
-    readings: dict[Id, Number | None] | None = Field(None, max_length=MAX_READINGS)
+    readings: dict[Id, Reading] | None = Field(None, max_length=MAX_READINGS)
+    cancelled: bool | None = None
 
 
 class MaintenanceEvent(Event):
@@ -51,3 +73,5 @@ class MaintenanceEvent(Event):
     code: Text | None = None
     odometer_km: Odometer | None = None
     cancelled: bool | None = None
+    line: OptionalId = Field(None, description="Which line of its work order this is.")
+    details: dict[Id, Scalar] | None = Field(None, max_length=MAX_READINGS)

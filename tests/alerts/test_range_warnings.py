@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from wagonwatch.core.config.fleet import parse_fleet
-from wagonwatch.core.events.batch import category_key
 from wagonwatch.core.model.card import InputProfile
 from wagonwatch.core.model.coding import Coding
+from wagonwatch.core.spelling import category_key
 
 FLEET = """
 [features]

@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.harness import wagonwatch
-from wagonwatch.adapters.files.timeline import encode_history, to_timeline
+from wagonwatch.adapters.files.encode import encode_history
+from wagonwatch.adapters.files.timeline import to_timeline
 from wagonwatch.core.config.fleet import Quality
 from wagonwatch.core.engine import Engine
 from wagonwatch.core.features.snapshots import take_snapshots

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.actions import first_actions, judge
 from tests.backtest.fleets import additive_model, day, history
-from wagonwatch.adapters.files.timeline import encode_history
+from wagonwatch.adapters.files.encode import encode_history
 from wagonwatch.core.engine import Engine
 from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.local.simulator import simulate

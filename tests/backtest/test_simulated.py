@@ -7,7 +7,7 @@ from playwright.sync_api import sync_playwright
 from tests.deploy.tools import program
 from tests.harness import wagonwatch
 from wagonwatch.adapters.files.data_folder import open_history
-from wagonwatch.adapters.files.timeline import encode_history
+from wagonwatch.adapters.files.encode import encode_history
 from wagonwatch.core.engine import Engine
 from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.times import FOREVER, parse_time

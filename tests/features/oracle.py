@@ -4,6 +4,7 @@ An event is the JSON object of its topic, with `datetime` times and a `topic` ke
 """
 
 import datetime as dt
+import re
 import statistics
 from bisect import bisect_left
 from functools import cached_property
@@ -13,6 +14,7 @@ from zoneinfo import ZoneInfo
 MINUTE, DAY = dt.timedelta(minutes=1), dt.timedelta(days=1)
 EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 ALWAYS, END = dt.datetime.min.replace(tzinfo=dt.UTC), dt.datetime.max.replace(tzinfo=dt.UTC)
+SUMMARIES = {"mean": statistics.fmean, "min": min, "max": max, "sum": sum}
 
 
 def features(fleet, events, at):
@@ -34,17 +36,54 @@ def recorded(event):
     return event.get("recorded_at") or time_of(event)
 
 
-def content(event):
-    said = {key: value for key, value in event.items() if key not in ("recorded_at", "cancelled", "readings")}
-    return frozenset(said.items()), frozenset(event.get("readings", {}).items())
+def content(event, *leaving_out):
+    leaving_out = ("recorded_at", "cancelled", *leaving_out)
+    said = {key: value for key, value in event.items() if key not in leaving_out and value != {}}
+    return repr(sorted((key, sorted(v.items()) if isinstance(v, dict) else v) for key, v in said.items()))
+
+
+def last_versions(events):
+    """For each line of an id, and for each content that has none, the version recorded last."""
+    versions = {}
+    for event in sorted(events, key=lambda event: (recorded(event), event.get("cancelled", False))):
+        key = (event["event_id"], event.get("line", "1")) if "event_id" in event else content(event)
+        versions[key] = event
+    return list(versions.values())
+
+
+def replaces_order_of(whole, event):
+    if "event_id" not in event or whole.get("event_id") != event["event_id"] or "line" in whole:
+        return False
+    if whole.get("cancelled"):
+        return recorded(whole) >= recorded(event)
+    return "recorded_at" in whole and recorded(whole) > recorded(event)
+
+
+def adds_details_to(other, event):
+    bare = "event_id" not in event and not event.get("details")
+    return bare and other.get("details") and content(other, "details") == content(event)
 
 
 def distinct(events):
-    """One event for each id or content: its last recorded version, unless that cancels it."""
-    versions = {}
-    for event in sorted(events, key=lambda event: (recorded(event), event.get("cancelled", False))):
-        versions[event.get("event_id") or content(event)] = event
-    return [event for event in versions.values() if not event.get("cancelled")]
+    events = list(events)
+    works = [event for event in events if event["topic"] == "maintenance"]
+    return [
+        event
+        for event in last_versions(events)
+        if not event.get("cancelled")
+        and not (
+            event["topic"] == "maintenance"
+            and any(replaces_order_of(other, event) or adds_details_to(other, event) for other in works)
+        )
+    ]
+
+
+class OneOf(list):
+    """Any of these values is right: lines at one time have no order."""
+
+
+def fits(word, patterns):
+    return any(re.fullmatch(re.escape(pattern).replace(r"\*", ".*"), word or "") for pattern in patterns)
 
 
 def minute(time):
@@ -61,24 +100,61 @@ class Wagon:
         self.width = dt.timedelta(hours=1) if conventions.get("bucket") == "1h" else DAY
         self.zone = ZoneInfo(conventions.get("timezone", "UTC"))
         self.max_km_per_day = conventions.get("max_km_per_day", 3000)
-        self.register = [event for event in events if event["topic"] == "wagons"]
+        # A row that comes again says nothing new, unless it has no time at all.
+        rows = [event for event in events if event["topic"] == "wagons"]
+        self.register = [r for i, r in enumerate(rows) if recorded(r) == ALWAYS or r not in rows[:i]]
         self.telemetry = distinct(event for event in events if event["topic"] == "telemetry")
         self.works = distinct(event for event in events if event["topic"] == "maintenance")
 
     def bucket(self, time):
         return EPOCH + (time - EPOCH) // self.width * self.width
 
+    def latest(self, rows):
+        """Of register rows with the same times, the last to arrive."""
+        return max(
+            reversed(rows), key=lambda row: (row.get("time") or recorded(row), recorded(row)), default={}
+        )
+
     def retired(self):
-        said = [(time_of(row), recorded(row), row["retired"]) for row in self.register if "retired" in row]
-        return bool(said) and max(said)[-1]
+        return self.latest([row for row in self.register if "retired" in row]).get("retired")
 
     def values(self, features):
+        self.features = features
         return {name: self.value(feature) for name, feature in features.items()}
 
     def value(self, feature):
+        if "across" in feature:
+            return self.across(feature)
+        if "detail" in feature:
+            return self.detail(feature)
         if feature["type"] in ("mean", "min", "max", "sum", "std", "slope"):
             return self.statistic(feature)
         return getattr(self, feature["type"])(feature)
+
+    def across(self, feature):
+        one = {key: value for key, value in feature.items() if key != "across"}
+        values = [self.value(one | {"reading": name}) for name in feature["reading"]]
+        values = [value for value in values if value is not None]
+        if feature["across"] == "spread":
+            return max(values) - min(values) if len(values) > 1 else None
+        return SUMMARIES[feature["across"]](values) if values else None
+
+    def formula(self, feature):
+        names = set(re.findall(r"[a-z_]\w*\b(?!\()", feature["formula"])) & self.features.keys()
+        values = {name: self.value(self.features[name]) for name in names}
+        try:
+            return None if None in values.values() else eval(feature["formula"], values)
+        except ZeroDivisionError:
+            return None
+
+    def detail(self, feature):
+        name = feature["detail"]
+        given = [(work["time"], (work.get("details", {}) | work).get(name)) for work in self.matches(feature)]
+        given = [(time, value) for time, value in given if value is not None]
+        if feature["type"] == "last":
+            return OneOf(value for time, value in given if time == max(t for t, _ in given)) or None
+        values = [value for time, value in given if time >= self.window_start(feature)]
+        return SUMMARIES[feature["type"]](values) if values else None
 
     def window_start(self, feature):
         return self.bucket(self.at - feature["days"] * DAY)
@@ -89,7 +165,7 @@ class Wagon:
     def attribute(self, feature):
         name = feature["attribute"]
         rows = [row for row in self.register if name in row["attributes"]]
-        return max(((time_of(r), recorded(r), r["attributes"][name]) for r in rows), default=[None])[-1]
+        return self.latest(rows)["attributes"][name] if rows else None
 
     def age(self, feature):
         if "attribute" in feature:
@@ -106,19 +182,34 @@ class Wagon:
 
     def matches(self, feature):
         keys = [key for key in ("kind", "component", "code") if key in feature]
-        return [work for work in self.works if all(work.get(key) in feature[key] for key in keys)]
+        return [work for work in self.works if all(fits(work.get(key), feature[key]) for key in keys)]
 
     def days_since(self, feature):
         return self.days_after([work["time"] for work in self.matches(feature)])
 
     def count(self, feature):
-        return sum(work["time"] >= self.window_start(feature) for work in self.matches(feature))
+        works = [work for work in self.matches(feature) if work["time"] >= self.window_start(feature)]
+        if feature.get("per") != "visit":
+            return len(works)
+        continuing = {
+            later["time"]
+            for later in works
+            for earlier in works
+            if "event_id" in later
+            and earlier.get("event_id") == later["event_id"]
+            and earlier["time"] < later["time"]
+        }
+        return len({work["time"] for work in works} - continuing)
 
     def readings(self, feature):
         name = feature["reading"]
         return [(e["time"], e["readings"][name]) for e in self.telemetry if name in e.get("readings", {})]
 
     def last(self, feature):
+        if feature["reading"] == "odometer_km":
+            readings = self.odometer[-2:]
+            unconfirmed = len(readings) == 2 and not self.possible(*readings)
+            return readings[0 if unconfirmed else -1][1] / 1000 if readings else None
         return max(self.readings(feature), default=(None, None))[1]
 
     def statistic(self, feature):
@@ -129,8 +220,7 @@ class Wagon:
             return statistics.stdev(values) if len(values) > 1 else None
         if feature["type"] == "slope":
             return statistics.linear_regression(days, values).slope if len(set(days)) > 1 else None
-        summary = {"mean": statistics.fmean, "min": min, "max": max, "sum": sum}[feature["type"]]
-        return summary(values) if values else None
+        return SUMMARIES[feature["type"]](values) if values else None
 
     def possible(self, earlier, later):
         """Could a wagon have run from one (time, metres) reading to the other?"""
@@ -164,12 +254,15 @@ class Wagon:
 
     @cached_property
     def trips(self):
-        """(time, metres): a bucket's trips all take the time of its first."""
+        """(time, metres) for each bucket: the sum at the time of its first trip, or 0 if impossible."""
         given = [e for e in self.telemetry if "distance_km" in e and "odometer_km" not in e]
-        firsts = {}
+        firsts, sums = {}, {}
+        for time, distance in sorted((minute(e["time"]), metres(e["distance_km"])) for e in given):
+            first = firsts.setdefault(self.bucket(time), time)
+            sums[first] = sums.get(first, 0) + distance
         return [
-            (firsts.setdefault(self.bucket(time), time), distance)
-            for time, distance in sorted((minute(e["time"]), metres(e["distance_km"])) for e in given)
+            (time, sums[time] if sums[time] <= self.reach(min(time - before, 31 * DAY) + DAY) else 0)
+            for before, time in pairwise([ALWAYS, *sums])
         ]
 
     def run_by(self, end):

@@ -9,11 +9,11 @@ import polars as pl
 
 from tests.features import oracle
 from wagonwatch.adapters.files import history
-from wagonwatch.adapters.files.timeline import encode_history, known_times, to_timeline
+from wagonwatch.adapters.files.encode import encode_history, known_times
+from wagonwatch.adapters.files.timeline import to_timeline
 from wagonwatch.core.config.fleet import parse_fleet
-from wagonwatch.core.features.compile import compile_specs
 from wagonwatch.core.features.kernel import TICK
-from wagonwatch.core.features.reader import make_steps, read_inputs
+from wagonwatch.core.features.reader import make_steps, read_inputs, unchecked_program
 from wagonwatch.core.features.snapshots import take_snapshots
 from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import NEVER, to_datetime, to_micros
@@ -46,6 +46,23 @@ max = { type = "max", reading = "heat", days = 30 }
 sum = { type = "sum", reading = "shock", days = 7 }
 std = { type = "std", reading = "heat", days = 7 }
 slope = { type = "slope", reading = "heat", days = 30 }
+odometer = { type = "last", reading = "odometer_km" }
+visits = { type = "count", per = "visit", days = 365 }
+coded_visits = { type = "count", code = ["1.*"], per = "visit", days = 30 }
+last_code = { type = "last", detail = "code", kind = ["repair"] }
+last_shop = { type = "last", detail = "shop", categorical = true }
+last_cost = { type = "last", detail = "cost" }
+last_mileage = { type = "last", detail = "odometer_km" }
+mean_cost = { type = "mean", detail = "cost", days = 365 }
+min_cost = { type = "min", detail = "cost", days = 3 }
+max_cost = { type = "max", detail = "cost", kind = ["repair", "failure"], days = 30 }
+total_cost = { type = "sum", detail = "cost", days = 365 }
+lowest = { type = "last", reading = ["heat", "load", "shock"], across = "min" }
+highest = { type = "max", reading = ["heat", "shock"], across = "max", days = 7 }
+average = { type = "mean", reading = ["heat", "shock"], across = "mean", days = 3 }
+spread = { type = "last", reading = ["heat", "load"], across = "spread" }
+nested = { type = "formula", formula = "abs(ratio - 2) + max(lowest, 3, -tare)" }
+ratio = { type = "formula", formula = "repairs_365d * 1.5 / works_2d" }
 """
 
 
@@ -75,7 +92,7 @@ def to_history(events):
     for topic, schema, further, dtype in (
         ("wagons", history.WAGONS, "attributes", pl.String),
         ("telemetry", history.TELEMETRY, "readings", pl.Float64),
-        ("maintenance", history.MAINTENANCE, None, None),
+        ("maintenance", history.MAINTENANCE, "details", pl.String),
     ):
         own = [i for i, event in enumerate(events) if event["topic"] == topic]
         columns = {name: pl.Series([events[i].get(name) for i in own], dtype=schema[name]) for name in schema}
@@ -105,12 +122,12 @@ def offline(toml, events, times):
 
 
 class LiveFleet:
-    """A worker's ledger. It is told of all events at first, and takes them in by their place in that list."""
+    """A worker's records. It is given all events at first, and takes them in by their index."""
 
     def __init__(self, toml, events, **layout_spec):
         self.fleet = parse_fleet(toml)
-        self.layout_spec = self.fleet.layout.layout_spec(**layout_spec)
-        self.specs = compile_specs(self.fleet, self.fleet.layout)
+        layout = self.fleet.layout
+        self.program = unchecked_program(self.fleet, layout, layout.layout_spec(**layout_spec))
         tables, places = to_history(events)
         encoded, order = encode_history(tables, self.fleet), known_times(tables).argsort(kind="stable")
         self.events = encoded.take(np.argsort(order)[places])
@@ -122,12 +139,12 @@ class LiveFleet:
         places = np.arange(len(self.events)) if places is None else np.array(places, np.int64)
         clock = NEVER if now is None else to_micros(now)
         steps = make_steps(self.events.rows["wagon"][places], places, clock, scored=False)
-        read_inputs(self.states.records, self.layout_spec, self.specs, steps, self.events)
+        read_inputs(self.states.records, self.fleet, self.program, steps, self.events)
         return steps["outcome"].tolist()
 
     def features(self, at):
         steps = make_steps(self.slots, TICK, to_micros(at))
-        inputs = read_inputs(self.states.records, self.layout_spec, self.specs, steps, self.events)
+        inputs = read_inputs(self.states.records, self.fleet, self.program, steps, self.events)
         assert set(inputs.scores["as_of"].tolist()) <= {to_micros(at)}
         return {
             self.states.wagon_ids[slot]: _named(self.fleet, values, self.events.categories)
@@ -148,10 +165,12 @@ def assert_as_oracle(found, toml, events, at):
         for name, value in row.items()
         if not _same(found[wagon_id][name], value)
     }
-    assert not wrong, f"(found, expected) as of {at}"
+    assert not wrong, f"(found, expected) as of {at}: {wrong}"
 
 
 def _same(found, expected):
+    if isinstance(expected, oracle.OneOf):
+        return any(_same(found, one) for one in expected)
     if isinstance(found, float) and isinstance(expected, int | float):
         return math.isclose(found, expected, rel_tol=1e-8, abs_tol=1e-7)
     return found == expected

@@ -4,7 +4,7 @@ import datetime as dt
 import tomllib
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests.features.oracle import recorded, time_of
@@ -20,7 +20,7 @@ from tests.features.paths import (
     telemetry,
     work,
 )
-from wagonwatch.core.events.rows import APPLIED, REPEAT
+from wagonwatch.core.events.rows import APPLIED, CANNOT_UNDO, REPEAT
 from wagonwatch.core.features.catalogue import FEATURE_TYPES
 from wagonwatch_schemas.events import KINDS
 
@@ -31,6 +31,8 @@ times = st.builds(
     st.sampled_from([0, 0, 30, 3599, 3600, 43_200, 45_000, 86_399]),
 )
 delays = st.sampled_from([0, 0.01, 1, 3, 40, 100]).map(lambda days: dt.timedelta(days=days))
+SECOND = dt.timedelta(seconds=1)
+kinds = st.sampled_from(KINDS)
 numbers = st.integers(-400, 1200).map(lambda tenths: tenths / 10)
 # An odometer is sound, off by a little, on another device, or stuck.
 odometer_faults = st.sampled_from([0, 0, 0, 0, 0, -250.5, 4000, -50_000, 700_000, None])
@@ -40,10 +42,14 @@ def some(**fields):
     return st.fixed_dictionaries({}, optional=fields)
 
 
+trips = st.one_of(numbers.map(abs), numbers.map(abs), st.sampled_from([5000.0, 99_999.0]))
 readings = some(heat=numbers, shock=numbers, load=numbers, unused=numbers)
-telemetry_fields = some(odometer_km=odometer_faults, distance_km=numbers.map(abs), readings=readings)
+telemetry_fields = some(odometer_km=odometer_faults, distance_km=trips, readings=readings)
 work_fields = some(
-    component=st.sampled_from(["brake", "wheel"]), code=st.sampled_from("AB"), odometer_km=odometer_faults
+    component=st.sampled_from(["brake", "wheel"]),
+    code=st.sampled_from(["A", "B", "1.3.2", "1.4"]),
+    odometer_km=odometer_faults,
+    details=some(cost=numbers, shop=st.sampled_from(["North", "South"]), note=st.sampled_from("xy")),
 )
 attributes = some(tare=numbers, built=st.sampled_from(["1987-06-05", "2011-12-31T23:00:00"]))
 tomls = st.builds(fleet_toml, st.sampled_from(["1d", "1h"]), st.sampled_from(["UTC", "Pacific/Auckland"]))
@@ -65,19 +71,55 @@ def _versions(draw, number):
         common["event_id"] = f"e{number}"
     if topic == "wagons":
         row = register(draw(st.sampled_from([time, time, None])), attributes=draw(attributes), **common)
-        row["attributes"]["owner"] = f"keeper {recorded(row)}"  # Which of two tied words wins is arbitrary.
+        row["attributes"]["owner"] = f"keeper {number}"
         return [row | draw(some(retired=st.sampled_from([False, False, True])))]
     if topic == "telemetry":
-        event = _with_odometer(telemetry(time, **common, **draw(telemetry_fields)))
-        return [event, *(event | {"recorded_at": time + d} for d in draw(st.lists(delays, max_size=1)))]
-    versions = [_with_odometer(work(time, draw(st.sampled_from(KINDS)), **common, **draw(work_fields)))]
+        return draw(_telemetry_versions(time, common))
+    if "event_id" in common:
+        return draw(_order_versions(time, common))
+    # Another time each, so that a cancellation meets only its own event.
+    first = _with_odometer(work(time + number * SECOND, draw(kinds), **common, **draw(work_fields)))
+    first["recorded_at"] += number * SECOND
+    bare = {key: value for key, value in first.items() if key != "details"}
+    twin = first | {"details": {"cost": 1e4}}
+    cancelled = first | {"recorded_at": first["recorded_at"] + draw(delays) / 4, "cancelled": True}
+    return [first, *draw(st.sampled_from([[], [], [bare], [twin], [bare, twin], [cancelled]]))]
+
+
+@st.composite
+def _telemetry_versions(draw, time, common):
+    event = _with_odometer(telemetry(time, **common, **draw(telemetry_fields)))
+    versions = [event]
     for delay in draw(st.lists(delays, max_size=2)):
-        later = {"recorded_at": versions[-1]["recorded_at"] + delay / 4 + dt.timedelta(seconds=1)}
+        later = {"recorded_at": versions[-1]["recorded_at"] + delay / 4 + SECOND}
         if "event_id" in common and draw(st.booleans()):
-            corrected = work(draw(times), draw(st.sampled_from(KINDS)), **common, **draw(work_fields))
-            versions.append(_with_odometer(corrected) | later)
+            other_time = draw(st.sampled_from([time, time, draw(times)]))
+            versions.append(_with_odometer(telemetry(other_time, **common, **draw(telemetry_fields))) | later)
         else:
-            versions.append(versions[-1] | later | {"cancelled": draw(st.booleans())})
+            versions.append(
+                versions[-1] | later | {"cancelled": "event_id" in common and draw(st.booleans())}
+            )
+    return versions
+
+
+@st.composite
+def _order_versions(draw, time, common):
+    """Each version is a whole order of some lines, a correction of one line, or a cancellation."""
+
+    def line(**fields):
+        when = draw(st.sampled_from([time, time, draw(times)]))
+        return _with_odometer(work(when, draw(kinds), **common, **draw(work_fields))) | fields
+
+    versions = []
+    recorded_at = common["recorded_at"]
+    for delay in draw(st.lists(delays, min_size=1, max_size=3)):
+        recorded_at += delay / 4 + SECOND
+        lines = draw(st.sampled_from([[None], [None], [None, "2"], ["1", "2", "3"], ["1"], ["2"]]))
+        cancelled = len(lines) == 1 and draw(st.integers(0, 3)) == 0
+        for name in lines:
+            versions.append(
+                line(recorded_at=recorded_at, cancelled=cancelled) | ({"line": name} if name else {})
+            )
     return versions
 
 
@@ -85,8 +127,20 @@ def _versions(draw, number):
 def histories(draw):
     events = [event for number in range(draw(st.integers(1, 30))) for event in draw(_versions(number))]
     events += draw(st.lists(st.sampled_from(events), max_size=5))
+    # Were a wagon's very first reading cancelled, the rest of its next bucket would be missed.
+    events += [
+        telemetry(day(-2), wagon_id=wagon_id, odometer_km=49_800.0)
+        for wagon_id in "ab"
+        if draw(st.booleans())
+        or any(e.get("event_id") and "odometer_km" in e and e["topic"] == "telemetry" for e in events)
+    ]
     draw(st.randoms(use_true_random=True)).shuffle(events)
     return events
+
+
+def _has_unnamed_telemetry(events, wagon_id):
+    own = [event for event in events if event["topic"] == "telemetry" and event["wagon_id"] == wagon_id]
+    return any("event_id" not in event and event["time"] >= START for event in own)
 
 
 def test_every_feature_type_is_under_test():
@@ -108,10 +162,11 @@ def test_live_features_equal_the_oracle_in_any_order_of_arrival(toml, events, mo
         due = [i for i in waiting if max(time_of(events[i]), recorded(events[i])) <= at]
         waiting = [i for i in waiting if i not in due]
         for start in range(0, len(due), batch):
-            assert set(live.apply(due[start : start + batch], at if wall_clock else None)) <= {
-                APPLIED,
-                REPEAT,
-            }
+            taken = due[start : start + batch]
+            for i, outcome in zip(taken, live.apply(taken, at if wall_clock else None), strict=True):
+                # Only a bucket that also has telemetry with no id may be beyond correcting.
+                assume(outcome != CANNOT_UNDO or not _has_unnamed_telemetry(events, events[i]["wagon_id"]))
+                assert outcome in (APPLIED, REPEAT)
         assert_as_oracle(live.features(at), toml, events, at)
 
 

@@ -1,6 +1,7 @@
 """Each mistake in fleet.toml names the key and the remedy, and the reference page names each key."""
 
 import re
+from itertools import chain
 
 import pytest
 from pydantic import BaseModel
@@ -78,7 +79,7 @@ def many(count, keys):
         ("work_orders.label.cots = 3", "work_orders.label.cots", "Did you mean cost?"),
         ('files.separator = "tab"', "files.separator", r'"\t" for a tab'),
         ('files.telemetry.fiel = "a.csv"', "files.telemetry.fiel", "Did you mean file?"),
-        ("files.telemetry.columns.time = []", "files.telemetry.columns.time", "at least one entry"),
+        ("files.telemetry.columns.time = []", "files.telemetry.columns.time", "give either a path"),
     ],
 )
 def test_a_mistake_names_its_key_and_the_remedy(mistake, key, remedy):
@@ -104,7 +105,9 @@ def test_the_reference_names_every_key_and_its_example_is_valid():
     parts = [field.annotation for name, field in FleetConfig.model_fields.items() if name != "files"]
     sections = [part for part in parts if isinstance(part, type) and issubclass(part, BaseModel)]
     keys = {
-        key for section in (*sections, WorkOrder, *FEATURE_TYPES.values()) for key in section.model_fields
+        key
+        for section in (*sections, WorkOrder, *chain(*FEATURE_TYPES.values()))
+        for key in section.model_fields
     }
     assert {key for key in keys if f"`{key}`" not in page} == set()
     assert {name for name in FEATURE_TYPES if f"`{name}`" not in page} == set()
@@ -155,10 +158,9 @@ def test_a_layout_says_what_it_lacks(wanted, gap):
     assert gap in found
 
 
-def test_a_layout_without_distances_or_of_another_format_lacks_them():
+def test_a_layout_without_distances_lacks_them():
     distances = parse_fleet(feature('type = "km", days = 7')).layout
     assert parse_fleet(MONTH).layout.lacks(distances) == ["366 days of distances"]
-    assert "record format" in distances.model_copy(update={"format": 0}).lacks(distances)[0]
 
 
 def test_a_stored_layout_comes_back_the_same():

@@ -46,7 +46,7 @@ def test_register_rows_and_sensors_crowd_nothing_out_of_memory():
 
 
 def test_an_id_is_recognised_whatever_its_time():
-    events = [telemetry(day(n), event_id="a", readings={"shock": 1.0}) for n in (0, 1)]
+    events = [telemetry(day(n), event_id="a", recorded_at=day(n), readings={"shock": 1.0}) for n in (1, 0)]
     assert LiveFleet(TOML, events).apply() == [APPLIED, REPEAT]
 
 

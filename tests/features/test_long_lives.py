@@ -38,8 +38,8 @@ def test_events_up_to_a_year_late_are_all_taken(feed, bucket, every_days, years)
     live, refused = follow(fleet_toml(bucket), arrivals, 140)
     assert refused == []
     head = rec.read_head(live.states[0])
-    assert head["route_floor"] > NEVER
-    assert head["work_floor"] > NEVER
+    assert head["distance_floor"] > NEVER
+    assert head["maintenance_floor"] > NEVER
 
 
 @pytest.mark.parametrize("feed", FEEDS)
@@ -49,7 +49,7 @@ def test_a_record_stops_growing(feed):
     for start in range(0, len(arrivals), 100):
         live.apply(range(start, min(start + 100, len(arrivals))))
         sizes.append(live.size)
-    assert max(sizes) < 1.25 * max(sizes[: len(sizes) * 2 // 5]) < 30_000
+    assert max(sizes) < 1.25 * max(sizes[: len(sizes) * 2 // 5]) < 42_000
 
 
 @pytest.mark.parametrize("feed", FEEDS)

@@ -82,7 +82,7 @@ def test_bad_messages_become_dead_letters_and_block_nothing(running):
         ("telemetry", b"[" * 5000, "invalid", "recursion"),
         ("telemetry", b" " * 70_000, "too_large", "65,536"),
         ("telemetry", shock(good, readings={f"r{i}": 1 for i in range(257)}), "invalid", "256"),
-        ("telemetry", shock(good, count=float("nan")), "invalid", "readings.shocks"),
+        ("telemetry", shock(good, count=float("inf")), "invalid", "readings.shocks"),
         ("telemetry", shock("1" * 129), "invalid", "128"),
         ("telemetry", shock(good[:-1] + str((int(good[-1]) + 1) % 10)), "invalid", "check digit"),
         ("telemetry", shock(good, timedelta(days=-2)), "future", "ahead of the real clock"),

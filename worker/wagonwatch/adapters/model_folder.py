@@ -13,11 +13,12 @@ from pydantic import ValidationError
 
 from wagonwatch.core.config.fleet import parse_fleet
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.events.batch import Floats, category_key
+from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.model.card import MODEL_FORMAT, ModelCard
 from wagonwatch.core.model.ebm.model import Ebm
 from wagonwatch.core.model.risk_model import RiskModel, Scorer
 from wagonwatch.core.model.trees.treeshap import TreeShap
+from wagonwatch.core.spelling import category_key
 
 MANIFEST = "manifest.json"
 CARD = "card.json"

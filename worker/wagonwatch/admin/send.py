@@ -8,8 +8,10 @@ from aiokafka import TopicPartition
 
 from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.files import read_fleet, read_history
+from wagonwatch.adapters.files.encode import encode_history, known_times
 from wagonwatch.adapters.files.history import History
-from wagonwatch.adapters.files.timeline import known_times
+from wagonwatch.adapters.files.order_lines import number_lines
+from wagonwatch.adapters.files.timeline import report_repeats
 from wagonwatch.adapters.kafka.client import Broker, open_broker
 from wagonwatch.adapters.kafka.control import broadcast
 from wagonwatch.adapters.kafka.publish import Publisher
@@ -18,6 +20,7 @@ from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.redis.partition_store import PartitionStore
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.adapters.terminal.progress import notice, progress
+from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.times import DAY, MAX_AHEAD, parse_time, to_datetime
 from wagonwatch_schemas.control import Tick
 
@@ -26,7 +29,7 @@ _STEP_SECONDS = 0.25
 
 async def send_folder(settings: Settings, data: Path, ticks: bool) -> int:
     async with open_broker(settings) as broker:
-        history = await asyncio.to_thread(read_history, data, read_fleet(data)[0])
+        history = await asyncio.to_thread(_read_numbered, data, read_fleet(data)[0])
         total = history.wagons.height + history.telemetry.height + history.maintenance.height
         with progress(f"Sending {total:,} events", total) as advance:
             await _publisher(broker).publish(history, ticks, advance)
@@ -37,7 +40,7 @@ async def play_folder(settings: Settings, data: Path, start: str, days_per_minut
     fleet = read_fleet(data)[0]
     now = parse_time(start, fleet.conventions.zone)
     step = max(round(days_per_minute * DAY * _STEP_SECONDS / 60), 1)
-    history = _between(read_history(data, fleet), now, real_time() + MAX_AHEAD)
+    history = _between(_read_numbered(data, fleet), now, real_time() + MAX_AHEAD)
     last = int(known_times(history).max(initial=now))
     async with open_broker(settings) as broker:
         publisher = _publisher(broker)
@@ -55,6 +58,13 @@ async def play_folder(settings: Settings, data: Path, start: str, days_per_minut
                 if now % DAY == 0:
                     await broadcast(broker, Tick(time=to_datetime(now)))
                 advance(now - before)
+
+
+def _read_numbered(data: Path, fleet: FleetConfig) -> History:
+    """Repeats are sent too, and the workers merge them."""
+    history = number_lines(read_history(data, fleet))
+    report_repeats(encode_history(history, fleet))
+    return history
 
 
 def _between(history: History, after: int, until: int) -> History:

@@ -60,6 +60,7 @@ def _as_json(overview: Overview, kafka: KafkaLag, partitions: int, drained: bool
         "open_alerts": overview.open_alerts,
         "waiting_events": overview.delayed_events,
         "dead_letters": kafka.dead_letters,
+        "unused_fields": overview.unused_fields,
         "feed_outages": {
             feed.name: {"wagons": feed.wagons, "silent": feed.silent}
             for feed in overview.feeds
@@ -87,6 +88,8 @@ def describe_status(status: dict[str, Any]) -> str:
     ]
     if status["waiting_events"]:
         lines.append(("Waiting", f"{status['waiting_events']:,} events are ahead of the clock"))
+    for index, (name, count) in enumerate(status["unused_fields"].items()):
+        lines.append(("" if index else "Unused fields", f"{name} ({count:,})"))
     if status["unserved_partitions"]:
         lines.append(("Problem", f"no worker serves partitions {status['unserved_partitions']}"))
     if outages := status["feed_outages"]:

@@ -51,3 +51,8 @@ def vehicle_number(typed: str, *, may_lack_check_digit: bool = False) -> str:
         expected = luhn.calc_check_digit(digits[:-1])
         raise ValueError(f"{typed!r} is not a European vehicle number: its check digit should be {expected}")
     return digits
+
+
+def plain_pattern(pattern: str) -> str:
+    """`plain_name` for a name that may have stars."""
+    return "*".join(_NOT_WORD.sub("_", part) for part in pattern.casefold().split("*")).strip("_")

@@ -9,7 +9,7 @@ import polars as pl
 
 from wagonwatch.adapters.files.data_folder import open_history
 from wagonwatch.adapters.files.output import replacing
-from wagonwatch.adapters.files.timeline import drop_far_future, encode_history
+from wagonwatch.adapters.files.timeline import all_events
 from wagonwatch.adapters.model_folder import load_model
 from wagonwatch.adapters.terminal.progress import notice, progress
 from wagonwatch.core.engine import Engine, EngineOutput
@@ -55,7 +55,8 @@ def replay(
                 engine.rescore(slots, tick)
                 yield engine.take()
     for outcome, count in rejected.items():
-        notice(f"{count:,} events would have been dead letters. Of each: {REFUSALS[outcome]}")
+        _category, cause = REFUSALS[outcome]
+        notice(f"{count:,} events would have been dead letters. Of each: {cause}")
 
 
 def _tick_times(known: Ints, start: int, end: int | None) -> list[int]:
@@ -93,7 +94,7 @@ def write_replay(
     zone = model.fleet.conventions.zone
     since = parse_time(start, zone) if start else NEVER
     until = parse_time(end, zone) if end else None
-    events = drop_far_future(encode_history(open_history(data, model.fleet), model.fleet))
+    events = all_events(open_history(data, model.fleet), model.fleet)
     engine = Engine(ModelRuntime(model, language=language))
     count = 0
     with replacing(out) as file, progress("Replaying", len(events)) as advance:

@@ -71,7 +71,7 @@ class WorkerContext:
                 if await self.registry.read():
                     continue  # Another worker has just started, and published.
                 raise UserError(EMPTIED)
-            new = old or Deployment.first(model, self.broker.partitions, real_time())
+            new = old.upgraded() if old else Deployment.first(model, self.broker.partitions, real_time())
             self._check_deployment(new)
             if new.launched != model.model_id:
                 new = new.with_live(model, real_time())

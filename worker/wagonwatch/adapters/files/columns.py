@@ -14,9 +14,9 @@ import polars as pl
 from wagonwatch.adapters.files.history import MAINTENANCE, TELEMETRY, WAGONS
 from wagonwatch.adapters.files.limits import REQUIRED
 from wagonwatch.core.config.files import Source, Table
-from wagonwatch.core.config.fleet import FleetConfig, suggest
+from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.config.mapping import FieldMapping, LongReadings, WordTable
-from wagonwatch.core.errors import UserError
+from wagonwatch.core.errors import UserError, suggest
 from wagonwatch.core.naming import plain_name
 from wagonwatch_schemas.fields import MAX_ID_LENGTH
 

@@ -2,6 +2,7 @@
 
 import tomllib
 from pathlib import Path
+from typing import NamedTuple
 
 from wagonwatch.adapters.files import read_fleet, read_history
 from wagonwatch.adapters.files.history import History
@@ -9,10 +10,17 @@ from wagonwatch.adapters.files.timeline import to_timeline
 from wagonwatch.adapters.files.unmatched import find_unmatched
 from wagonwatch.adapters.terminal.progress import notice
 from wagonwatch.core.config.files import Files
-from wagonwatch.core.config.fleet import FleetConfig
+from wagonwatch.core.config.fleet import FleetConfig, parse_fleet
+from wagonwatch.core.config.patterns import match_patterns
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.features.snapshots import Timeline
 from wagonwatch.core.state.layout import Layout
+
+
+class OpenedData(NamedTuple):
+    fleet: FleetConfig
+    fleet_text: str
+    history: History
 
 
 def open_history(data: Path, fleet: FleetConfig, *, strict: bool = False) -> History:
@@ -21,12 +29,28 @@ def open_history(data: Path, fleet: FleetConfig, *, strict: bool = False) -> His
     A feature that matches nothing gets a notice. With `strict`, one that names something unknown is refused.
     """
     history = read_history(data, fleet.model_copy(update={"files": _own_files(data) or fleet.files}))
+    _report_unmatched(fleet, history, strict)
+    return history
+
+
+def open_data(data: Path, *, strict: bool = False) -> OpenedData:
+    """A folder with its own `fleet.toml`, whose patterns are replaced by the readings that they match."""
+    fleet, text = read_fleet(data)
+    history = read_history(data, fleet)
+    if fleet.patterns:
+        text = match_patterns(text, fleet, history.readings)
+        fleet = parse_fleet(text)
+    _report_unmatched(fleet, history, strict)
+    return OpenedData(fleet, text, history)
+
+
+def _report_unmatched(fleet: FleetConfig, history: History, strict: bool) -> None:
     unmatched = find_unmatched(fleet, history)
-    if strict and (unknown := [gap.text for gap in unmatched if gap.unknown]):
+    unknown = [gap.text for gap in unmatched if gap.unknown]
+    if strict and unknown:
         raise UserError("\n".join(unknown))
     for gap in unmatched:
         notice(gap.text)
-    return history
 
 
 def open_timeline(

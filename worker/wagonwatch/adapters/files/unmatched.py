@@ -7,9 +7,13 @@ from dataclasses import dataclass
 import polars as pl
 
 from wagonwatch.adapters.files.history import History
-from wagonwatch.core.config.fleet import FleetConfig, suggest
-from wagonwatch.core.events.filters import Filter
+from wagonwatch.core.config.fleet import FleetConfig
+from wagonwatch.core.errors import suggest
+from wagonwatch.core.events.encoder import OWN_DETAILS
+from wagonwatch.core.events.filters import Filter, fits_any
+from wagonwatch.core.features.catalogue import members
 from wagonwatch.core.features.feature import ANY_TELEMETRY, DISTANCE, Feature
+from wagonwatch.core.spelling import folded
 from wagonwatch.core.state.layout import AttributeNeed, MaintenanceNeed, ReadingNeed
 
 _FILTER_KEYS = ("kind", "component", "code")
@@ -28,7 +32,7 @@ def find_unmatched(fleet: FleetConfig, history: History) -> list[Unmatched]:
     contents = _Contents(history)
     sharing = defaultdict(list)
     for name, feature in fleet.features.items():
-        for gap in contents.gaps(feature):
+        for gap in dict.fromkeys(gap for one in (feature, *members(feature)) for gap in contents.gaps(one)):
             sharing[gap].append(f"features.{name}")
     found = []
     for gap, keys in sharing.items():
@@ -46,13 +50,15 @@ class _Contents:
     def __init__(self, history: History) -> None:
         self.attributes = _filled(history.wagons, history.attributes)
         self.readings = _filled(history.telemetry, history.readings)
+        self.maintenance = history.maintenance
+        self.details = _filled(history.maintenance, [*OWN_DETAILS, *history.details])
         self.has_feed = {
             ANY_TELEMETRY: history.telemetry.height > 0,
             DISTANCE: bool(_filled(history.telemetry, ["odometer_km", "distance_km"])),
         }
         self.sorts = history.maintenance.select(_FILTER_KEYS).unique().rows()
         self.words = {
-            key: sorted({sort[i].casefold() for sort in self.sorts if sort[i]})
+            key: sorted({folded(sort[i]) for sort in self.sorts if sort[i]})
             for i, key in enumerate(_FILTER_KEYS)
         }
 
@@ -67,8 +73,21 @@ class _Contents:
                 yield _unknown(f"no wagon has the attribute {need.name}", need.name, self.attributes)
             elif isinstance(need, ReadingNeed) and need.name not in self.readings:
                 yield _unknown(f"no telemetry has the reading {need.name}", need.name, self.readings)
-            elif isinstance(need, MaintenanceNeed) and (gap := self.filter_gap(need.filter)):
-                yield gap
+            elif isinstance(need, MaintenanceNeed):
+                gap = self.filter_gap(need.filter) or self._detail_gap(need)
+                if gap:
+                    yield gap
+
+    def _detail_gap(self, need: MaintenanceNeed) -> Unmatched | None:
+        if need.detail is None:
+            return None
+        name = need.detail.name
+        if name not in self.details:
+            return _unknown(f"no maintenance event has the detail {name}", name, self.details)
+        sorts = self.maintenance.drop_nulls(name).select(_FILTER_KEYS).unique().rows()
+        if any(need.filter.matches(*sort) for sort in sorts):
+            return None
+        return Unmatched(f"no maintenance event has {need.describe()}. Widen the filter.", unknown=False)
 
     def filter_gap(
         self, wanted: Filter, remedy: str = "Widen the filter, or remove the feature."
@@ -77,8 +96,9 @@ class _Contents:
             return None
         cause = f"no maintenance event has {wanted.describe()}"
         for key in ("component", "code"):
-            words, held = getattr(wanted, key), self.words[key]
-            if words and not set(words).intersection(held):
+            words = getattr(wanted, key)
+            held = self.words[key]
+            if words and not any(fits_any(word, words) for word in held):
                 return _unknown(cause, words[0], held, remedy)
         kinds = f"The data's kinds are: {', '.join(self.words['kind']) or 'none'}."
         return Unmatched(f"{cause}. {kinds} {remedy}", unknown=False)

@@ -15,8 +15,7 @@ from wagonwatch.adapters.files.details import as_numbers
 from wagonwatch.adapters.files.numbers import TWO_WAYS
 from wagonwatch.adapters.files.sheet import Sheet, numbered
 from wagonwatch.adapters.terminal.progress import notice
-from wagonwatch.core.config.fleet import suggest
-from wagonwatch.core.errors import UserError
+from wagonwatch.core.errors import UserError, suggest
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader

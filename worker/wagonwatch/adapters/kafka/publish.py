@@ -11,8 +11,8 @@ import polars as pl
 from aiokafka import TopicPartition
 
 from wagonwatch.adapters.clock import real_time
+from wagonwatch.adapters.files.encode import known_times
 from wagonwatch.adapters.files.history import MAINTENANCE, TELEMETRY, WAGONS, BadRow, History
-from wagonwatch.adapters.files.timeline import known_times
 from wagonwatch.adapters.kafka.client import Broker, KafkaMessage, partition_of
 from wagonwatch.adapters.kafka.control import broadcast
 from wagonwatch.core.times import DAY, NEVER, days_between, to_datetime

@@ -32,6 +32,8 @@ class Checkpoint:
     built_at: int = 0
     # The last backfill's export held every event that was known by then.
     exported_until: int = NEVER
+    # How often each field that no feature reads has come, since the state was built.
+    unused: dict[str, int] = field(default_factory=dict)
 
     def dump(self) -> bytes:
         return orjson.dumps(self)

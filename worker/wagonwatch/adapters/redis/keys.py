@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from wagonwatch_schemas.names import Names
 
-STATE_FORMAT = 1
+STATE_FORMAT = 2
 
 
 @dataclass(frozen=True)

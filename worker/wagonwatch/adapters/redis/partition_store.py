@@ -126,6 +126,8 @@ class PartitionStore:
         return [wagon_id.decode() for wagon_id in await self.client.lrange(self.keys.wagons, 0, -1)]
 
     async def load_records(self, states: WagonStates, wagon_ids: list[str]) -> None:
+        categories = await self.table(self.keys.categories)
+        states.restore_categories({float(key): text.decode() for key, text in categories.items()})
         for start in range(0, len(wagon_ids), _CHUNK):
             chunk = wagon_ids[start : start + _CHUNK]
             saved = await self.client.hmget(self.keys.records, records.field_names(chunk))
@@ -133,9 +135,6 @@ class PartitionStore:
                 records.restore(states, chunk, saved)
             except ValueError as error:
                 raise UserError(f"The state in Redis is not whole: {error}. {REBUILD}") from None
-        states.categories |= {
-            float(key): word.decode() for key, word in (await self.table(self.keys.categories)).items()
-        }
 
     async def load_alert_states(self) -> dict[str, AlertState]:
         return {

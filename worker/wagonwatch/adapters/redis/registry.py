@@ -52,6 +52,11 @@ class Deployment(BaseModel):
     def model_id(self) -> str:
         return self.rollouts[-1].model_id
 
+    def upgraded(self) -> "Deployment":
+        """Store this before writing any record, so that workers of an earlier release stop."""
+        layout = self.layout.model_copy(update={"format": RECORD_FORMAT})
+        return self.model_copy(update={"format": STATE_FORMAT, "layout": layout})
+
     def check_fit(self, model: RiskModel) -> None:
         if gaps := self.layout.lacks(model.fleet.layout):
             raise UserError(

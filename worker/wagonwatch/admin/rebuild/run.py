@@ -104,7 +104,7 @@ def _next_deployment(old: Deployment | None, model: RiskModel, partitions: int) 
     if old is None:
         return first, False
     same_layout = old.partitions == partitions and not old.layout.lacks(first.layout)
-    base = old if same_layout else first.model_copy(update={"rollouts": old.rollouts})
+    base = old.upgraded() if same_layout else first.model_copy(update={"rollouts": old.rollouts})
     new = base.with_live(model, real_time())
     return new.model_copy(update={"launched": old.launched, "clock": None}), same_layout
 

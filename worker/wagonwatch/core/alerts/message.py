@@ -14,12 +14,13 @@ from wagonwatch.core.alerts.reasons import Json, Reasons, ReferenceScore, main_r
 from wagonwatch.core.alerts.recommendations import Recommender
 from wagonwatch.core.alerts.state import AlertState
 from wagonwatch.core.alerts.wording import Wording
-from wagonwatch.core.events.batch import Floats, category_key
+from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.events.rows import RENEWING_KINDS
 from wagonwatch.core.features.quality import UNKNOWN
 from wagonwatch.core.languages import Language
 from wagonwatch.core.model.card import sigmoid
 from wagonwatch.core.model.scoring import ScoredBatch, Scoring
+from wagonwatch.core.spelling import category_key
 from wagonwatch.core.state import record as rec
 from wagonwatch.core.state import record_list
 from wagonwatch.core.state.record import Record
@@ -69,7 +70,7 @@ class AlertWriter:
         self.scoring = scoring
         self.model = scoring.model
         self.wording = Wording(self.model, language)
-        self.reasons = Reasons(scoring.specs, self.wording)
+        self.reasons = Reasons(self.model.fleet.columns, scoring.specs, self.wording)
         self.recommender = Recommender(scoring, self.wording)
         self._attribute_cells = {
             need.name: scoring.layout.attribute_cell(need)
@@ -133,18 +134,19 @@ class AlertWriter:
         log_odds = float(wagon.scored.effective_log_odds[wagon.row])
         risk = sigmoid(log_odds)
         effective = inputs.effective[wagon.row]
+        with_members = inputs.with_members[wagon.row]
         values = self.wording.values(effective.tolist(), categories)
 
         if open_alert:
             reference: ReferenceScore | None = self._last_published(open_alert, effective)
         else:
-            reference = self._a_week_ago(record, effective, log_odds, as_of)
+            reference = self._a_week_ago(record, with_members, log_odds, as_of)
         # One call explains both rows for about the cost of one.
         explained = model.explain(np.array([effective, reference.inputs]) if reference else effective[None])
         model.check(explained[:1], np.array([log_odds]))
         contributions = explained[0]
         scale = points_per_log_odds(model.base_log_odds, log_odds)
-        reasons = self.reasons.why(values, contributions, scale, record)
+        reasons = self.reasons.why(values, contributions, scale, record, with_members)
         why_now = []
         if reference:
             shifts = contributions - explained[1]
@@ -183,7 +185,7 @@ class AlertWriter:
         return ReferenceScore(alert.as_of, alert.serial, alert.log_odds, _fill_unknown(inputs, effective))
 
     def _a_week_ago(
-        self, record: Record, effective: Floats, log_odds: float, as_of: int
+        self, record: Record, with_members: Floats, log_odds: float, as_of: int
     ) -> ReferenceScore | None:
         """The oldest score that the record keeps, unless that is the present one."""
         head = rec.read_head(record)
@@ -194,8 +196,10 @@ class AlertWriter:
         if (then, serial, log_odds_then) == (as_of, head["serial"], log_odds):
             return None
         kept = rec.read_rows(record, rec.MEMORY, rec.MEMO)["reference"]
-        inputs = kept[self.scoring.bounded_specs["memo"], which]
-        return ReferenceScore(then, serial, log_odds_then, _fill_unknown(inputs, effective))
+        inputs = _fill_unknown(kept[self.scoring.bounded_specs["memo"], which], with_members)
+        columns = self.model.fleet.columns
+        columns.derive(inputs[None])
+        return ReferenceScore(then, serial, log_odds_then, inputs[: columns.feature_count])
 
 
 def _fill_unknown(earlier: Floats, present: Floats) -> Floats:

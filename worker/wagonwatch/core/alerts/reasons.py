@@ -7,6 +7,7 @@ import numpy as np
 
 from wagonwatch.core.alerts.wording import Wording
 from wagonwatch.core.events.batch import Floats, read_label
+from wagonwatch.core.features.columns import FeatureColumns
 from wagonwatch.core.features.quality import ISSUES, MISSING
 from wagonwatch.core.model.card import sigmoid
 from wagonwatch.core.state import record as rec
@@ -31,8 +32,14 @@ def points_per_log_odds(start: float, end: float) -> float:
     return 100 * (sigmoid(end) - sigmoid(start)) / (end - start)
 
 
-def rank_reasons(wording: Wording, values: list[Value], contributions: Floats, points: Floats) -> list[Json]:
-    """A reason for each feature, the largest contribution first, whatever its sign."""
+def rank_reasons(
+    wording: Wording, values: list[Value], contributions: Floats, points: Floats, with_members: Floats
+) -> list[Json]:
+    """A reason for each feature, the largest contribution first, whatever its sign.
+
+    `with_members` is the wagon's row of `FeatureColumns`, from which a reason can name a wheel.
+    """
+    deciding = wording.deciding_readings(values, with_members)
     contribution_of = contributions.tolist()
     points_of = points.tolist()
     return [
@@ -43,7 +50,8 @@ def rank_reasons(wording: Wording, values: list[Value], contributions: Floats, p
             "usual": wording.usual[j],
             "contribution": contribution_of[j],
             "points": points_of[j],
-            "text": wording.with_points(wording.fact(j, values[j]), points_of[j]),
+            "text": wording.with_points(wording.fact(j, values[j], deciding.get(j, ())), points_of[j]),
+            **({"readings": deciding[j]} if j in deciding else {}),
         }
         for j in _largest_first(contributions)
     ]
@@ -87,13 +95,19 @@ class _Change(NamedTuple):
 
 
 class Reasons:
-    def __init__(self, specs: Rows, wording: Wording) -> None:
+    def __init__(self, columns: FeatureColumns, specs: Rows, wording: Wording) -> None:
+        self._columns = columns
         self._specs = specs
+        # A derived feature rests on the same events as its sources.
+        sources = columns.sources[: columns.feature_count]
+        self._filters = np.array([np.bitwise_or.reduce(specs["filters"][own]) for own in sources])
         self._wording = wording
 
-    def why(self, values: list[Value], contributions: Floats, scale: float, record: Record) -> list[Json]:
+    def why(
+        self, values: list[Value], contributions: Floats, scale: float, record: Record, with_members: Floats
+    ) -> list[Json]:
         """The ranked reasons, each with the event behind it. `scale` is from `points_per_log_odds`."""
-        reasons = rank_reasons(self._wording, values, contributions, contributions * scale)
+        reasons = rank_reasons(self._wording, values, contributions, contributions * scale, with_members)
         events = self._events_behind(record)
         for reason in reasons:
             reason["event"] = events.get(reason["feature"])
@@ -189,7 +203,7 @@ class Reasons:
         if not len(newest_first):
             return {}
         # A row for each feature, and a column for each event.
-        matches = newest_first["filters"] & self._specs["filters"][:, None] != 0
+        matches = newest_first["filters"] & self._filters[:, None] != 0
         matches &= newest_first["cancelled"] == 0
         latest = matches.argmax(axis=1).tolist()
         matched = matches.any(axis=1).nonzero()[0].tolist()
@@ -200,13 +214,13 @@ class Reasons:
         """For each feature, whether it reads an event that came after the wagon's event number `serial`."""
         maintenance = rec.read_rows(record, rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW)
         touched_filters = np.bitwise_or.reduce(maintenance["touched"][maintenance["serial"] > serial])
-        by_maintenance = self._specs["filters"] & touched_filters != 0
+        by_maintenance = (self._specs["filters"] | self._specs["renewal_filters"]) & touched_filters != 0
         cells = rec.read_rows(record, rec.CELLS, rec.CELL)
         # The extra False answers for a feature with no cell, whose index is -1.
         changed = np.append(cells["serial"] > serial, False)
         by_cell = changed[self._specs["cell"]] | changed[self._specs["feed"]]
-        had_event: list[bool] = (by_maintenance | by_cell).tolist()
-        return had_event
+        had_event = (by_maintenance | by_cell).tolist()
+        return [any(had_event[source] for source in sources) for sources in self._columns.sources]
 
 
 def _largest_first(sizes: Floats) -> list[int]:

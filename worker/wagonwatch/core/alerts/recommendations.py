@@ -41,7 +41,9 @@ class WorkOrderSimulation:
         self._steps = make_steps(slots, events, 0, scored)
         order_bits = np.array([sum(1 << names.index(name) for name in orders) for orders in sets], np.int64)
         # For each set and feature, whether the set renews the part that the feature measures.
-        self._renewed = scoring.specs["renewed_by"] & order_bits[:, None] != 0
+        self._renewed = (
+            scoring.specs["renewed_by"][: len(scoring.model.fleet.features)] & order_bits[:, None] != 0
+        )
 
     def inputs(self, records: Any, slot: int, as_of: int) -> Floats:
         """The wagon's inputs after each set, were the work done at `as_of`."""
@@ -57,8 +59,8 @@ def _own_features(fleet: FleetConfig, order: WorkOrder) -> set[str]:
     """The features that describe the part which the order works on, and not the wagon as a whole."""
     return {
         name
-        for name, feature in fleet.features.items()
-        if feature.feed in order.renews
+        for j, (name, feature) in enumerate(fleet.features.items())
+        if any(order.renews_feed(fleet.columns.all[source].feed) for source in fleet.columns.sources[j])
         or (
             isinstance(feature, Filter)
             and (feature.component or feature.code)

@@ -1,13 +1,15 @@
 """A model's features and their values, put into words. `j` is a feature's index in `fleet.toml`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from wagonwatch.core.alerts.translation import translation
-from wagonwatch.core.events.batch import category_key
+from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.events.filters import Filter
 from wagonwatch.core.features.feature import Feature, Label
+from wagonwatch.core.features.types.derived import Across
 from wagonwatch.core.languages import Language
 from wagonwatch.core.model.risk_model import RiskModel
+from wagonwatch.core.spelling import category_key
 from wagonwatch_schemas.alerts import Value
 
 # From here up, points round to 10 or more and are shown without a decimal.
@@ -24,7 +26,14 @@ class Wording:
 
         self.names = model.fleet.feature_names
         self.features = list(model.fleet.features.values())
-        self.labels = [self.label(feature.label) or self._default_label(feature) for feature in self.features]
+        self._columns = model.fleet.columns
+        self._over_several = {
+            j: feature for j, feature in enumerate(self.features) if isinstance(feature, Across)
+        }
+        self.labels = [
+            self.label(feature.label) or self._default_label(name, feature)
+            for name, feature in model.fleet.features.items()
+        ]
         self.groups = [feature.group for feature in self.features]
         self._categorical = [j for j, feature in enumerate(self.features) if feature.is_category]
         self._is_counted = [feature.counted for feature in self.features]
@@ -65,8 +74,22 @@ class Wording:
             value = round(value) if abs(value) >= 2 else round(value, 1)
         return self.number(value) + self._units[j]
 
-    def fact(self, j: int, value: Value) -> str:
+    def deciding_readings(self, values: list[Value], with_members: Floats) -> dict[int, list[str]]:
+        """For each feature over several readings, those that give its value, such as the thinnest flange."""
+        found = {}
+        for j, feature in self._over_several.items():
+            columns = self._columns.operands[j]
+            members = with_members[columns]
+            # A value that was supposed, and not measured, comes from no reading.
+            if feature.derive(list(members[:, None]))[0] == values[j]:
+                found[j] = [str(self._columns.all[columns[i]].feed) for i in feature.deciding(members)]
+        return found
+
+    def fact(self, j: int, value: Value, readings: Sequence[str] = ()) -> str:
         """Such as "312 days since the last intervention (fleet median 95)"."""
+        if readings:
+            where = self.phrases["at reading"].format(self.phrases["and"].join(map(_in_words, readings)))
+            return f"{self._prefixes[j]}{self.value(j, value)}{where}{self._comparisons[j]}"
         if self._value_leads[j] and value is not None:
             return f"{self.value(j, value)} {self.labels[j]}{self._comparisons[j]}"
         return f"{self._prefixes[j]}{self.value(j, value)}{self._comparisons[j]}"
@@ -94,14 +117,18 @@ class Wording:
         phrase = self.phrases["commonest" if j in self._categorical else "median"]
         return phrase.format(self.value(j, self.usual[j]))
 
-    def _default_label(self, feature: Feature) -> str:
-        fields = {key: value.replace("_", " ") for key, value in feature if isinstance(value, str)}
-        days = getattr(feature, "days", 0)
+    def _default_label(self, name: str, feature: Feature) -> str:
+        fields = {key: _in_words(value) for key, value in feature if isinstance(value, str)}
+        fields["name"] = _in_words(name)
+        days = getattr(feature, "days", None) or 0
         fields["days"] = self.number(days)
         if isinstance(feature, Filter):
             fields["work"] = self._describe_filter(feature)
-        phrase = self._translation.feature_types[feature.type]
-        return self._translation.plural(phrase, days).format(**fields)
+        phrase = self._translation.plural(self._translation.feature_types[feature.phrase], days)
+        if not isinstance(feature, Across):
+            return phrase.format(**fields)
+        label = phrase.format(**fields, reading=_shared_words(feature.reading))
+        return self.phrases[f"across {feature.across}"].format(label=label, count=len(feature.reading))
 
     def _describe_filter(self, wanted: Filter) -> str:
         """Such as "repair or defect (brake)"."""
@@ -109,3 +136,14 @@ class Wording:
         kinds = either(self.phrases[kind] for kind in wanted.kind) or self.phrases["any work"]
         details = ", ".join(either(texts) for texts in (wanted.component, wanted.code) if texts)
         return f"{kinds} ({details})" if details else kinds
+
+
+def _in_words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def _shared_words(readings: Sequence[str]) -> str:
+    """What several readings' names have in common: "flange mm" for `axle1_left_flange_mm` and its like."""
+    first, *others = (name.split("_") for name in readings)
+    shared = [word for word in first if all(word in other for other in others)]
+    return " ".join(shared) or "/".join(map(_in_words, readings[:3]))

@@ -1,36 +1,31 @@
 """`fleet.toml`: a fleet's features, label, thresholds and work orders."""
 
-import difflib
 import tomllib
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, Field, PositiveFloat, ValidationError, field_validator, model_validator
-from pydantic_core import ErrorDetails
+from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from wagonwatch.core.config.files import Files
-from wagonwatch.core.errors import UserError
+from wagonwatch.core.config.messages import validated
+from wagonwatch.core.errors import UserError, suggest
 from wagonwatch.core.events.filters import Filter
-from wagonwatch.core.features.catalogue import FEATURE_TYPES
+from wagonwatch.core.events.rows import RENEWING_KINDS
+from wagonwatch.core.features.catalogue import FEATURE_TYPES, feature_class
+from wagonwatch.core.features.columns import FeatureColumns
 from wagonwatch.core.features.feature import Days, Feature, Label, Name, Section
+from wagonwatch.core.features.types.derived import Across, Pattern
+from wagonwatch.core.features.types.sensors import Last
 from wagonwatch.core.languages import Language
 from wagonwatch.core.naming import vehicle_number, whole_number
-from wagonwatch.core.state.layout import AttributeNeed, Layout
+from wagonwatch.core.spelling import fits_pattern
+from wagonwatch.core.state.layout import AttributeNeed, Layout, MaintenanceNeed
 from wagonwatch_schemas.events import Kind
 
 Probability = Annotated[float, Field(gt=0, lt=1)]
 
 _TABLE_COLUMNS = ("wagon_id", "as_of", "risk", "base_log_odds")
-# What to write, for the keys whose type does not say it well.
-_EXAMPLES = {
-    "days": "a number of days, such as 30",
-    "reading": 'the name of a telemetry column, such as "bearing_temp_c"',
-    "attribute": 'the name of a register column, such as "build_date"',
-    "cost": "a number, such as 1200",
-    "every": '"month", or days or hours such as "7d" or "12h"',
-    "separator": 'one punctuation character, such as ";", or "\\t" for a tab',
-}
 
 
 class Conventions(Section):
@@ -114,13 +109,17 @@ class WorkOrder(Section):
     code: str | None = None
     cost: float = Field(ge=0, allow_inf_nan=False)
     label: Label = None
-    renews: tuple[Name, ...] = ()
+    renews: tuple[Pattern, ...] = ()
 
-    def covers(self, component: str | None, code: str | None) -> bool:
-        """Does a repair with this component and code amount to this order?"""
-        pairs = ((self.component, component), (self.code, code))
-        given = [(ours.casefold(), (theirs or "").casefold()) for ours, theirs in pairs if ours]
-        return all(ours == theirs for ours, theirs in given) if given else not component
+    @property
+    def filter(self) -> Filter:
+        """The events that amount to this order. One that names no part is met by work that names none."""
+        parts = {"component": self.component, "code": self.code}
+        named = {key: word for key, word in parts.items() if word} or {"component": ""}
+        return Filter.model_validate({"kind": RENEWING_KINDS, **named})
+
+    def renews_feed(self, feed: str | None) -> bool:
+        return feed is not None and any(fits_pattern(feed, pattern) for pattern in self.renews)
 
 
 class FleetConfig(Section):
@@ -133,12 +132,16 @@ class FleetConfig(Section):
     features: dict[str, Feature] = Field(min_length=1, max_length=1000)
     work_orders: dict[str, WorkOrder] = Field({}, max_length=32)
 
+    # Whether a reading's windows and last value start afresh after a work order that renews it.
+    renewals_bind: ClassVar[bool] = False
+
     @field_validator("features")
     @classmethod
     def _usable_as_columns(cls, features: dict[str, Feature]) -> dict[str, Feature]:
         for name in features:
             if not name or name in _TABLE_COLUMNS or name.removeprefix("shap_") in features.keys() - {name}:
                 raise ValueError(f"{name!r} clashes with a column of the score table; rename the feature")
+        FeatureColumns(features)
         return features
 
     @cached_property
@@ -146,12 +149,28 @@ class FleetConfig(Section):
         return list(self.features)
 
     @cached_property
+    def columns(self) -> FeatureColumns:
+        return FeatureColumns(self.features)
+
+    @property
+    def patterns(self) -> list[str]:
+        """The patterns of readings that are still to be matched against some data."""
+        over_several = (feature for feature in self.features.values() if isinstance(feature, Across))
+        return [pattern for feature in over_several for pattern in feature.patterns]
+
+    def renewal_needs(self, feature: Feature) -> list[MaintenanceNeed]:
+        """The maintenance after which the feature starts afresh."""
+        if not (self.renewals_bind and isinstance(feature, Last)):
+            return []
+        orders = self.work_orders.values()
+        return [MaintenanceNeed(order.filter) for order in orders if order.renews_feed(feature.reading)]
+
+    @cached_property
     def layout(self) -> Layout:
-        needs = [need for feature in self.features.values() for need in feature.needs()]
+        needs = [need for feature in self.columns.all for need in feature.needs()]
+        needs += [need for feature in self.columns.all for need in self.renewal_needs(feature)]
         needs += [AttributeNeed(name, "category") for name in self.conventions.attributes]
-        return Layout.of(
-            needs, **self.conventions.model_dump(include=Layout.model_fields.keys() - {"attributes"})
-        )
+        return Layout.of(needs, self.conventions)
 
 
 def parse_fleet(text: str, source: str = "fleet.toml") -> FleetConfig:
@@ -167,78 +186,11 @@ def parse_fleet(text: str, source: str = "fleet.toml") -> FleetConfig:
         if not isinstance(given, str) or given not in FEATURE_TYPES:
             cause = "is missing" if given is None else f"{given!r} is not a feature type"
             raise UserError(f"{source}: features.{name}.type: {cause}. {_suggest_type(given)}")
-        features[name] = _validate(FEATURE_TYPES[given], table, source, ("features", name))
-    fleet: FleetConfig = _validate(FleetConfig, document, source, ())
-    return fleet
-
-
-def suggest(given: object, choices: list[str]) -> str:
-    close = difflib.get_close_matches(str(given), choices, n=1)
-    return f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(choices[:30])}."
+        features[name] = validated(feature_class(table), table, source, ("features", name))
+    return validated(FleetConfig, document, source)
 
 
 def _suggest_type(given: object) -> str:
     # By spelling alone these would be taken for `age`, or for nothing.
     meant = {"avg": "mean", "average": "mean", "latest": "last", "trend": "slope", "distance": "km"}
     return suggest(meant.get(str(given), given), list(FEATURE_TYPES))
-
-
-def _validate(section: type[BaseModel], table: Any, source: str, path: tuple[str, ...]) -> Any:
-    try:
-        return section.model_validate(table)
-    except ValidationError as error:
-        # A misspelt key also shows as a missing one, and says more.
-        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        keys, owner = _locate(section, first["loc"])
-        raise UserError(f"{source}: {'.'.join([*path, *keys])}: {_remedy(owner, keys, first)}") from None
-
-
-def _locate(section: type[BaseModel], place: tuple[int | str, ...]) -> tuple[list[str], type[BaseModel]]:
-    """The keys as the user wrote them, without list indexes and type names, and the last one's section."""
-    keys: list[str] = []
-    owner = section
-    inside: Any = section
-    for part in map(str, place):
-        if isinstance(inside, type) and issubclass(inside, BaseModel):
-            owner, field = inside, inside.model_fields.get(part)
-            inside = field and field.annotation
-        elif get_origin(inside) is dict:
-            inside = get_args(inside)[1]
-        elif get_origin(inside) is tuple:
-            inside = get_args(inside)[0]
-            continue
-        else:
-            break
-        keys.append(part)
-    return keys, owner
-
-
-def _remedy(section: type[BaseModel], keys: list[str], problem: ErrorDetails) -> str:
-    kind, given, key = problem["type"], problem["input"], keys[-1] if keys else ""
-    if kind == "extra_forbidden":
-        homes = [name for name, part in FleetConfig.model_fields.items() if _has_key(part.annotation, key)]
-        if homes and len(keys) == 1 and section is FleetConfig:
-            return f"is not a key here. Move it under [{homes[0]}]."
-        return f"is not a key here. {suggest(key, list(section.model_fields))}"
-    if kind == "missing":
-        return f"is missing. Give {_EXAMPLES.get(key, 'it a value')}."
-    if kind == "value_error":
-        return problem["msg"].removeprefix("Value error, ") + "."
-    if kind in ("model_type", "dict_type"):
-        return f"must be a table, not {given!r}. Write its keys under a line in square brackets."
-    if kind == "tuple_type":
-        return f"must be a list. Write it as [{given!r}]."
-    if kind == "too_long":
-        return f"has too many entries. Keep at most {problem['ctx']['max_length']}."
-    if kind == "too_short":
-        return "is empty. Give at least one entry, or leave the key out."
-    if key == "label":
-        return f'must be text, or a table such as {{ en = "…", fr = "…" }}, not {given!r}.'
-    if key in _EXAMPLES and kind in ("string_pattern_mismatch", "string_type", "float_parsing", "float_type"):
-        return f"must be {_EXAMPLES[key]}, not {given!r}."
-    wanted = problem["msg"].removeprefix("Input should be ").split(", unable to")[0]
-    return f"must be {wanted}, not {given!r}." if wanted != problem["msg"] else f"{wanted}, not {given!r}."
-
-
-def _has_key(section: Any, key: str) -> bool:
-    return key in getattr(section, "model_fields", ())

@@ -4,25 +4,27 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
+from wagonwatch.core.spelling import fits_pattern, folded
 from wagonwatch_schemas.events import Kind
 
 
-def _listed(given: Any) -> Any:
+def listed(given: Any) -> Any:
+    """One word stands for a list of one."""
     return given if isinstance(given, list | tuple) else [given]
 
 
 def _folded(words: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(sorted({word.strip().casefold() for word in words}))
+    return tuple(sorted(set(map(folded, words))))
 
 
 class Filter(BaseModel):
-    """All the lists that are given must match, in any letter case."""
+    """All the lists that are given must match, in any case and spacing. A word may be a pattern."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
-    kind: Annotated[tuple[Kind, ...], BeforeValidator(_listed), AfterValidator(_folded)] = ()
-    component: Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_folded)] = ()
-    code: Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_folded)] = ()
+    kind: Annotated[tuple[Kind, ...], BeforeValidator(listed), AfterValidator(_folded)] = ()
+    component: Annotated[tuple[str, ...], BeforeValidator(listed), AfterValidator(_folded)] = ()
+    code: Annotated[tuple[str, ...], BeforeValidator(listed), AfterValidator(_folded)] = ()
 
     @property
     def filter(self) -> "Filter":
@@ -30,9 +32,15 @@ class Filter(BaseModel):
         return Filter(kind=self.kind, component=self.component, code=self.code)
 
     def matches(self, kind: str, component: str | None, code: str | None) -> bool:
-        pairs = ((self.kind, kind), (self.component, component), (self.code, code))
-        return all(not wanted or (word or "").casefold() in wanted for wanted, word in pairs)
+        return fits_any(kind, self.kind) and fits_any(component, self.component) and fits_any(code, self.code)
 
     def describe(self) -> str:
         lists = {"kind": self.kind, "component": self.component, "code": self.code}
         return ", ".join(f"{key} {' or '.join(words)}" for key, words in lists.items() if words) or "any kind"
+
+
+def fits_any(word: str | None, patterns: tuple[str, ...]) -> bool:
+    """No patterns at all let any word pass. An absent word fits only the empty pattern."""
+    if not patterns or not word:
+        return not patterns or "" in patterns
+    return any(fits_pattern(folded(word), pattern) for pattern in patterns)

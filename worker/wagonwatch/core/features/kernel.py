@@ -1,21 +1,35 @@
 """The kernel that every command drives: apply events to records, and read features from them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from wagonwatch.core.compiled.jit import kernel
+from wagonwatch.core.compiled.intrinsics import address, int64
+from wagonwatch.core.compiled.jit import helper, kernel
 from wagonwatch.core.events.rows import APPLIED
-from wagonwatch.core.features.compile import value_of
+from wagonwatch.core.features.catalogue import call_value_function
 from wagonwatch.core.features.quality import keep_reference, repair_inputs, widen_memory
 from wagonwatch.core.state import record as rec
 from wagonwatch.core.state.apply import apply_event
 from wagonwatch.core.state.distance import POINT, cumulative_distance
-from wagonwatch.core.state.maintenance import timed_span
-from wagonwatch.core.state.record import Rows, address, entry, head, rebuild, rows, tidy
+from wagonwatch.core.state.history import timed_span
+from wagonwatch.core.state.record import Record, Row, Rows
+from wagonwatch.core.state.tables import (
+    entry,
+    head,
+    insert,
+    make_room,
+    prefetch_front,
+    prefetch_tables,
+    relaid,
+    remove,
+    rows,
+)
 from wagonwatch.core.times import DAY, FOREVER, NEVER
+
+Floats = NDArray[np.float64]
 
 TICK = -1
 TRAIL_DAYS = 90
@@ -30,110 +44,138 @@ SCORE = np.dtype(
 )
 
 
-@kernel()
-def apply_and_read(
-    records: Any,
-    layout_spec: Rows,
-    specs: Rows,
-    bounded_specs: Rows,
-    known: NDArray[np.float64],
-    steps: Rows,
-    events: Rows,
-    values: NDArray[np.float64],
-    labels: NDArray[np.uint8],
-    scores: Rows,
-    reported: NDArray[np.float64],
-    effective: NDArray[np.float64],
-    doubts: NDArray[np.uint8],
-) -> int:
-    """Fills in each step's outcome and the last four arrays, and returns how many scores there are.
+class Program(NamedTuple):
+    """What to read from a record."""
 
-    With no guards, `judged` and `doubts` are left alone.
-    """
-    layout = layout_spec[0]
+    # One row of LAYOUT_SPEC.
+    layout: Rows
+    specs: Rows
+    # The same with the bounds from training, or none if inputs are not to be checked.
+    bounded_specs: Rows
+    known_categories: Floats
+
+
+class EventArrays(NamedTuple):
+    rows: Rows
+    values: Floats
+    labels: NDArray[np.uint8]
+
+
+class Results(NamedTuple):
+    """A row for each score. Without bounded specs, `effective` and `doubts` have no columns."""
+
+    scores: Rows
+    reported: Floats
+    effective: Floats
+    doubts: NDArray[np.uint8]
+
+
+@kernel()
+def apply_and_read(records: Any, program: Program, steps: Rows, events: EventArrays, results: Results) -> int:
+    """Fills in each step's outcome and the results, and returns how many scores there are."""
+    layout = program.layout[0]
+    specs = program.specs
+    bounded = program.bounded_specs
+    scores, reported, effective, doubts = results
     space = np.empty(64, POINT)
-    count = memos = 0
-    for j in range(len(bounded_specs)):
-        memos = max(memos, bounded_specs[j].memo + 1)
+    count = 0
+    memos = 0
+    for j in range(len(bounded)):
+        memos = max(memos, bounded[j].memo + 1)
     for i in range(len(steps)):
         step = steps[i]
         if i + 2 < len(steps) and steps[i + 2].slot != steps[i + 1].slot:
-            rec.prefetch_front(records[steps[i + 2].slot])
+            prefetch_front(records[steps[i + 2].slot])
         if i + 1 < len(steps) and steps[i + 1].scored and steps[i + 1].slot != step.slot:
-            rec.prefetch_tables(records[steps[i + 1].slot])
+            prefetch_tables(records[steps[i + 1].slot])
         owner = records[step.slot]
         if entry(owner, rec.MEMORY).count < memos:
             owner = records[step.slot] = widen_memory(owner, memos)
+        # These two views are not reference-counted, which makes them cheap to pass on.
         record = numba.carray(address(owner, 0), len(owner), np.uint8)
-        top = head(record)
-        needed = entry(record, rec.ODOMETER).capacity + entry(record, rec.TRIPS).capacity
-        if needed > len(space):
-            space = np.empty(2 * needed, POINT)
+        most_points = entry(record, rec.ODOMETER).capacity + entry(record, rec.TRIPS).capacity
+        if most_points > len(space):
+            space = np.empty(2 * most_points, POINT)
         scratch = numba.carray(address(space, 0), len(space), POINT)
-        clock, orders = max(top.clock, step.now), 0
-        if step.event != TICK:
-            event = events[step.event]
-            clock = max(clock, event.known)
-            step.outcome = apply_event(
-                record, layout, event, values[step.event], labels[event.label], clock, scratch
-            )
-            orders = 0 if event.cancelled else rec.int64(event.orders)
-        retired = rows(record, rec.CELLS, rec.CELL)[rec.RETIRED].value == 1
-        if step.event != TICK:
-            due = step.outcome == APPLIED
+
+        top = head(record)
+        clock = max(top.clock, step.now)
+        orders = 0
+        if step.event == TICK:
+            due = _is_in_service(record, layout, clock)
         else:
-            due = top.serial > 0 and not retired
-            if due and layout.active_span != FOREVER:
-                due = timed_span(record)[1] > clock - layout.active_span
+            event = events.rows[step.event]
+            clock = max(clock, event.known)
+            values = events.values[step.event]
+            step.outcome = apply_event(
+                record, layout, event, values, events.labels[event.label], clock, scratch
+            )
+            due = step.outcome == APPLIED
+            orders = 0 if event.cancelled else int64(event.orders)
         if due:
             top.clock = clock
+
         if due and step.scored and clock != NEVER:
             points = cumulative_distance(record, layout, scratch)
             for j in range(len(specs)):
-                reported[count, j] = value_of(specs[j].type, record, layout, specs[j], clock, points)
-            score = scores[count]
-            score.as_of, score.serial, score.step, score.slot = clock, top.serial, i, step.slot
-            score.retired, score.reference = retired, False
-            if len(bounded_specs):
-                repair_inputs(
-                    record,
-                    layout,
-                    bounded_specs,
-                    known,
-                    clock,
-                    points,
-                    orders,
-                    reported[count],
-                    effective[count],
-                    doubts[count],
+                reported[count, j] = call_value_function(
+                    specs[j].function, record, layout, specs[j], clock, points
                 )
-                score.reference = keep_reference(record, bounded_specs, clock, effective[count])
+            score = scores[count]
+            score.as_of = clock
+            score.serial = top.serial
+            score.step = i
+            score.slot = step.slot
+            score.retired = _is_retired(record)
+            score.reference = False
+            if len(bounded):
+                row = (reported[count], effective[count], doubts[count])
+                repair_inputs(record, layout, bounded, program.known_categories, clock, points, orders, row)
+                score.reference = keep_reference(record, bounded, clock, effective[count])
             count += 1
-        if step.event != TICK and not tidy(record):
-            records[step.slot] = rebuild(owner, rec.int64(entry(record, rec.MEMORY).count))
+
+        if step.event != TICK and not make_room(record):
+            records[step.slot] = relaid(owner, int64(entry(record, rec.MEMORY).count))
     return count
 
 
+@helper()
+def _is_retired(record: Record) -> bool:
+    return bool(rows(record, rec.CELLS, rec.CELL)[rec.RETIRED_CELL].value == 1)
+
+
+@helper()
+def _is_in_service(record: Record, layout: Row, now: int) -> bool:
+    if head(record).serial == 0 or _is_retired(record):
+        return False
+    return bool(layout.active_span == FOREVER or timed_span(record)[1] > now - layout.active_span)
+
+
 @kernel()
-def note_risks(
-    records: Any, scores: Rows, risks: NDArray[np.float64], effective_log_odds: NDArray[np.float64]
-) -> None:
+def note_risks(records: Any, scores: Rows, risks: Floats, effective_log_odds: Floats) -> None:
     """Write down what the model made of each score."""
     for i in range(len(scores)):
         record = records[scores[i].slot]
-        top, day = head(record), scores[i].as_of // DAY
+        top = head(record)
         if scores[i].reference:
-            top.reference_log_odds[0], top.reference_log_odds[1] = (
-                top.reference_log_odds[1],
-                effective_log_odds[i],
-            )
+            top.reference_log_odds[0] = top.reference_log_odds[1]
+            top.reference_log_odds[1] = effective_log_odds[i]
+        day = scores[i].as_of // DAY
         if day > top.risk_day and not np.isnan(top.risk):
-            end = rec.int64(entry(record, rec.TRAIL).count)
-            rec.insert(record, rec.TRAIL, end)
-            closed = rows(record, rec.TRAIL, rec.DAILY_RISK)[end]
-            closed.day, closed.risk = top.risk_day, top.risk
-            if end >= TRAIL_DAYS:
-                rec.remove(record, rec.TRAIL, rec.ZERO, rec.ONE)
-        top.risk_day, top.risk = day, risks[i]
-        if not tidy(record):
-            records[scores[i].slot] = rebuild(record, rec.int64(entry(record, rec.MEMORY).count))
+            _close_day(record)
+        top.risk_day = day
+        top.risk = risks[i]
+        if not make_room(record):
+            records[scores[i].slot] = relaid(record, int64(entry(record, rec.MEMORY).count))
+
+
+@helper()
+def _close_day(record: Record) -> None:
+    """Move the last risk to the trail."""
+    end = int64(entry(record, rec.TRAIL).count)
+    insert(record, rec.TRAIL, end)
+    closed = rows(record, rec.TRAIL, rec.DAILY_RISK)[end]
+    closed.day = head(record).risk_day
+    closed.risk = head(record).risk
+    if end >= TRAIL_DAYS:
+        remove(record, rec.TRAIL, rec.ZERO, rec.ONE)

@@ -1,12 +1,14 @@
-"""Telling bad data from a bad wagon: the inputs on which an alert is judged."""
+"""Telling bad data from a bad wagon. Alerts go by the *effective* inputs: as reported, unless in doubt."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wagonwatch.core.compiled.jit import helper
-from wagonwatch.core.features.compile import value_of
+from wagonwatch.core.features.catalogue import call_value_function
+from wagonwatch.core.features.feature import NO_CELL
 from wagonwatch.core.state import record as rec
-from wagonwatch.core.state.record import Record, Row, Rows, head, rows, touch
+from wagonwatch.core.state.record import Record, Row, Rows
+from wagonwatch.core.state.tables import head, relaid, rows, touch
 from wagonwatch.core.times import DAY, NEVER
 
 SOUND, STALE, IMPLAUSIBLE, OUT_OF_RANGE, UNSEEN_CATEGORY, MISSING, OVERDUE = range(7)
@@ -24,94 +26,125 @@ Values = NDArray[np.float64]
 def repair_inputs(
     record: Record,
     layout: Row,
-    bounded_specs: Rows,
-    known: Values,
+    specs: Rows,
+    known_categories: Values,
     now: int,
     points: Rows,
     orders: int,
-    reported: Values,
-    effective: Values,
-    doubts: NDArray[np.uint8],
+    row: tuple[Values, Values, NDArray[np.uint8]],
 ) -> None:
-    """Where a feed is silent or absurd, stand on its last good value."""
-    cells, memory = rows(record, rec.CELLS, rec.CELL), rows(record, rec.MEMORY, rec.MEMO)
-    lost, lost_after = NEVER, 0
-    for j in range(len(bounded_specs)):
-        if bounded_specs[j].feed >= rec.FIRST_CELL:
-            heard = cells[bounded_specs[j].feed].time
-            if heard > lost and now - heard > bounded_specs[j].stale_after // 2:
-                lost, lost_after = heard, bounded_specs[j].stale_after
-    for j in range(len(bounded_specs)):
-        spec, memo, value, doubt = bounded_specs[j], memory[bounded_specs[j].memo], reported[j], SOUND
-        if spec.feed >= 0 and cells[spec.feed].time != NEVER:
-            cell, is_reading = cells[spec.feed], spec.feed >= rec.FIRST_CELL
+    """Where a feed is silent or absurd, use its last good value. `orders` are the work orders just done."""
+    reported, effective, doubts = row
+    cells = rows(record, rec.CELLS, rec.CELL)
+    memory = rows(record, rec.MEMORY, rec.MEMO)
+    sensors_stopped, sensors_stale_after = _last_overdue_sensor(cells, specs, now)
+    for j in range(len(specs)):
+        spec = specs[j]
+        memo = memory[spec.memo]
+        value = reported[j]
+        doubt = SOUND
+        if spec.feed != NO_CELL and cells[spec.feed].time != NEVER:
+            cell = cells[spec.feed]
             if cell.low < spec.low or cell.high > spec.high:
-                value = value_of(spec.type, record, layout, spec, now, points)
+                # With its bounds, a spec leaves out the absurd readings.
+                value = call_value_function(spec.function, record, layout, spec, now, points)
                 if value != reported[j] and not np.isnan(reported[j]):
                     doubt = IMPLAUSIBLE
-            # Distances may come weekly, but those that stopped together with the sensors are lost too.
-            with_sensors = not is_reading and cell.time <= lost
-            stale_after = min(spec.stale_after, lost_after) if with_sensors else spec.stale_after
+            stale_after = spec.stale_after
+            if spec.feed < rec.FIRST_CELL and cell.time <= sensors_stopped:
+                # Distances may come weekly, but those that stopped together with the sensors are lost too.
+                stale_after = min(stale_after, sensors_stale_after)
             if orders & spec.renewed_by:
-                memo.held = spec.typical
-            if now - cell.time > stale_after:
-                doubt = STALE
-            elif now - cell.time > stale_after // 2 and spec.decays and np.isfinite(memo.held):
-                # A window starts to empty as soon as a report is overdue.
-                value, doubt = memo.held, doubt if value == memo.held else OVERDUE
-            if spec.decays and (doubt == STALE or (doubt == IMPLAUSIBLE and np.isnan(value))):
-                if memo.held != UNKNOWN:
-                    value = memo.held
-                elif np.isnan(value) or not spec.is_level:
-                    value = spec.typical
-            memo.held = value
+                memo.last_good = spec.typical
+            value, doubt = _bridge_silence(spec, memo, value, doubt, now - cell.time, stale_after)
+            memo.last_good = value
             touch(record, rec.MEMORY, spec.memo)
-        elif spec.feed < 0 <= spec.cell and not np.isnan(value):
-            doubt = _doubt_register(spec, known, value)
+        elif spec.is_typed_in and not np.isnan(value):
+            doubt = _doubt_typed_value(spec, known_categories, value)
             if doubt != SOUND:
-                value = spec.typical if memo.held == UNKNOWN else memo.held
-            elif memo.held != value:
-                memo.held = value
+                value = spec.typical if memo.last_good == UNKNOWN else memo.last_good
+            elif memo.last_good != value:
+                memo.last_good = value
                 touch(record, rec.MEMORY, spec.memo)
-        effective[j], doubts[j] = value, doubt
+        effective[j] = value
+        doubts[j] = doubt
 
 
 @helper()
-def _doubt_register(spec: Row, known: Values, value: float) -> int:
-    low, high = spec.known[0], spec.known[1]
+def _last_overdue_sensor(cells: Rows, specs: Rows, now: int) -> tuple[int, int]:
+    """Of the overdue readings, when the last was heard, and the silence after which it is stale."""
+    last_heard = NEVER
+    stale_after = 0
+    for j in range(len(specs)):
+        if specs[j].feed >= rec.FIRST_CELL:
+            heard = cells[specs[j].feed].time
+            if heard > last_heard and now - heard > specs[j].stale_after // 2:
+                last_heard = heard
+                stale_after = specs[j].stale_after
+    return last_heard, stale_after
+
+
+@helper()
+def _bridge_silence(
+    spec: Row, memo: Row, value: float, doubt: int, silence: int, stale_after: int
+) -> tuple[float, int]:
+    """The value to use and its doubt, given how long its feed has been silent."""
+    if silence > stale_after:
+        doubt = STALE
+    elif silence > stale_after // 2 and spec.decays and np.isfinite(memo.last_good):
+        # A window starts to empty as soon as a report is overdue.
+        if value != memo.last_good:
+            doubt = OVERDUE
+        value = memo.last_good
+    if spec.decays and (doubt == STALE or (doubt == IMPLAUSIBLE and np.isnan(value))):
+        if memo.last_good != UNKNOWN:
+            value = memo.last_good
+        elif np.isnan(value) or not spec.is_level:
+            value = spec.typical
+    return value, doubt
+
+
+@helper()
+def _doubt_typed_value(spec: Row, known_categories: Values, value: float) -> int:
+    low = spec.known[0]
+    high = spec.known[1]
     if low == high:
         return SOUND if spec.low <= value <= spec.high else IMPLAUSIBLE
     while high - low > 1:
         middle = (low + high) // 2
-        if known[middle] <= value:
+        if known_categories[middle] <= value:
             low = middle
         else:
             high = middle
-    return SOUND if known[low] == value else UNSEEN_CATEGORY
+    return SOUND if known_categories[low] == value else UNSEEN_CATEGORY
 
 
 @helper()
 def widen_memory(record: Record, memos: int) -> Record:
     """A copy with rows for the features of a newer model."""
     held = len(rows(record, rec.MEMORY, rec.MEMO))
-    wider = rec.rebuild(record, memos)
+    wider = relaid(record, memos)
     memory = rows(wider, rec.MEMORY, rec.MEMO)
     for j in range(held, memos):
-        memory[j].held = memory[j].reference[0] = memory[j].reference[1] = UNKNOWN
+        memory[j].last_good = memory[j].reference[0] = memory[j].reference[1] = UNKNOWN
     return wider
 
 
 @helper()
-def keep_reference(record: Record, bounded_specs: Rows, now: int, effective: Values) -> bool:
+def keep_reference(record: Record, specs: Rows, now: int, effective: Values) -> bool:
     """Now and then keep the inputs, to say later what has moved. Returns whether it did."""
-    top, memory = head(record), rows(record, rec.MEMORY, rec.MEMO)
+    top = head(record)
     if now - top.reference_at[1] < _REFERENCE_EVERY:
         return False
-    top.reference_at[0], top.reference_at[1] = top.reference_at[1], now
-    top.reference_serial[0], top.reference_serial[1] = top.reference_serial[1], top.serial
+    top.reference_at[0] = top.reference_at[1]
+    top.reference_at[1] = now
+    top.reference_serial[0] = top.reference_serial[1]
+    top.reference_serial[1] = top.serial
+    memory = rows(record, rec.MEMORY, rec.MEMO)
     for j in range(len(memory)):
-        memory[j].reference[0], memory[j].reference[1] = memory[j].reference[1], UNKNOWN
-    for j in range(len(bounded_specs)):
-        memory[bounded_specs[j].memo].reference[1] = effective[j]
+        memory[j].reference[0] = memory[j].reference[1]
+        memory[j].reference[1] = UNKNOWN
+    for j in range(len(specs)):
+        memory[specs[j].memo].reference[1] = effective[j]
     touch(record, rec.MEMORY, rec.ZERO)
     return True

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.events.batch import Events, Floats, Ints
 from wagonwatch.core.events.rows import REGISTER
-from wagonwatch.core.features.compile import compile_specs
 from wagonwatch.core.features.kernel import TICK
-from wagonwatch.core.features.reader import make_steps, read_inputs
+from wagonwatch.core.features.reader import make_steps, read_inputs, unchecked_program
 from wagonwatch.core.state.layout import Layout
 from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import DAY, FOREVER, NEVER
@@ -55,13 +56,22 @@ class Snapshots:
     as_of: Ints
     values: Floats
     categories: dict[float, str]
+    # `values` followed by the members of the features over several readings, if they were asked for.
+    with_members: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.wagon)
 
-    def take(self, which: object) -> "Snapshots":
-        wagon, as_of, values = (column[which] for column in (self.wagon, self.as_of, self.values))  # type: ignore[call-overload]
-        return Snapshots(self.wagon_ids, wagon, as_of, values, self.categories)
+    def take(self, which: NDArray[Any] | slice) -> "Snapshots":
+        with_members = None if self.with_members is None else self.with_members[which]
+        return Snapshots(
+            self.wagon_ids,
+            self.wagon[which],
+            self.as_of[which],
+            self.values[which],
+            self.categories,
+            with_members,
+        )
 
 
 def take_snapshots(
@@ -70,40 +80,45 @@ def take_snapshots(
     times: Sequence[int] | Ints,
     active_days: float | None = None,
     on_progress: Callable[[float], None] = lambda _wagons: None,
+    keep_members: bool = False,
 ) -> Snapshots:
     """With `active_days`, a wagon with no timed event in that many days is left out."""
     moments = np.unique(np.asarray(times, np.int64))
-    layout, events = timeline.layout, timeline.until(int(moments.max(initial=NEVER))).events
+    layout = timeline.layout
+    events = timeline.until(int(moments.max(initial=NEVER))).events
+    wagon_count = len(events.wagon_ids)
     active_span = FOREVER if active_days is None else round(active_days * DAY)
     # Repeats are already gone, so there is nothing to remember.
-    layout_spec, specs = layout.layout_spec(0, timeline.patience, active_span), compile_specs(fleet, layout)
+    program = unchecked_program(fleet, layout, layout.layout_spec(0, timeline.patience, active_span))
     owners = np.ascontiguousarray(events.rows["wagon"])
-    order = np.argsort(owners, kind="stable")
-    starts = np.concatenate([[0], np.bincount(owners, minlength=len(events.wagon_ids)).cumsum()])
+    by_wagon = np.argsort(owners, kind="stable")
+    events_before = np.concatenate([[0], np.bincount(owners, minlength=wagon_count).cumsum()])
     spans = moments.searchsorted(service_spans(events, active_days))
-    ticks = np.concatenate([[0], np.diff(spans).cumsum()])
-    work = starts + ticks
-    wagon, as_of = np.empty((2, ticks[-1]), np.int64)
-    values = np.empty((ticks[-1], len(specs)))
+    ticks_before = np.concatenate([[0], np.diff(spans).cumsum()])
+    steps_before = events_before + ticks_before
+    wagon, as_of = np.empty((2, ticks_before[-1]), np.int64)
+    values = np.empty((ticks_before[-1], len(fleet.columns.all if keep_members else fleet.features)))
     first = count = 0
-    while first < len(events.wagon_ids):
-        last = int(np.searchsorted(work, work[first] + _GROUP_STEPS))
-        last = min(last, first + _GROUP_WAGONS, len(events.wagon_ids))
+    while first < wagon_count:
+        last = int(np.searchsorted(steps_before, steps_before[first] + _GROUP_STEPS))
+        last = min(last, first + _GROUP_WAGONS, wagon_count)
         states = WagonStates(layout)
         states.slots_for(events.wagon_ids[first:last])
-        own = order[starts[first] : starts[last]]
-        group = events.take(own)
+        group = events.take(by_wagon[events_before[first] : events_before[last]])
         steps = _interleave(group, first, spans[first:last], moments)
-        inputs = read_inputs(states.records, layout_spec, specs, steps, group)
-        at = slice(count, count := count + len(inputs.scores))
-        wagon[at], as_of[at], values[at] = (
-            inputs.scores["slot"] + first,
-            inputs.scores["as_of"],
-            inputs.reported,
-        )
+        inputs = read_inputs(states.records, fleet, program, steps, group)
+        rows = slice(count, count + len(inputs.scores))
+        wagon[rows] = inputs.scores["slot"] + first
+        as_of[rows] = inputs.scores["as_of"]
+        values[rows] = inputs.with_members if keep_members else inputs.reported
         on_progress(last - first)
+        count = rows.stop
         first = last
-    return Snapshots(events.wagon_ids, wagon[:count], as_of[:count], values[:count], events.categories)
+    features = np.ascontiguousarray(values[:count, : len(fleet.features)])
+    with_members = values[:count] if keep_members else None
+    return Snapshots(
+        events.wagon_ids, wagon[:count], as_of[:count], features, events.categories, with_members
+    )
 
 
 def service_spans(events: Events, active_days: float | None) -> Ints:
@@ -133,5 +148,6 @@ def _interleave(events: Events, first: int, spans: Ints, moments: Ints) -> np.nd
     steps = make_steps(np.zeros(len(is_tick), np.int32), TICK, NEVER, is_tick)
     steps["slot"][is_tick] = np.repeat(np.arange(len(spans)), ticks)
     steps["now"][is_tick] = moments[np.arange(ticks.sum()) - np.repeat(shifts, ticks)]
-    steps["slot"][~is_tick], steps["event"][~is_tick] = slots, np.arange(len(events))
+    steps["slot"][~is_tick] = slots
+    steps["event"][~is_tick] = np.arange(len(events))
     return steps

@@ -15,26 +15,28 @@ _BATCH = 20_000
 
 
 def recent_days(last: int, wagons: int) -> range:
-    """Daily for a small fleet; for a large one, a few looks over the last ten days at least."""
-    looks = min(max(_SCORES // max(wagons, 1), 3), TRAIL_DAYS)
-    step = -(-10 // (looks - 1)) * DAY
+    """Daily for a small fleet; for a large one, a few days over the last ten days at least."""
+    days = min(max(_SCORES // max(wagons, 1), 3), TRAIL_DAYS)
+    step = -(-10 // (days - 1)) * DAY
     today = last // DAY * DAY
-    return range(today - (looks - 1) * step, today + 1, step)
+    return range(today - (days - 1) * step, today + 1, step)
 
 
-def load_history(scoring: Scoring, states: WagonStates, events: Events, looks: range) -> None:
+def load_history(scoring: Scoring, states: WagonStates, events: Events, days: range) -> None:
     """`events` are in the order in which they became known, with no repeats."""
     wagons, which = np.unique(events.rows["wagon"], return_inverse=True)
     own = states.slots_for([events.wagon_ids[wagon] for wagon in wagons.tolist()])
-    slots, known, start = own[which], np.ascontiguousarray(events.rows["known"]), 0
-    for look in (*looks, FOREVER):
-        end = int(known.searchsorted(look, "right"))
+    slots = own[which]
+    known = np.ascontiguousarray(events.rows["known"])
+    start = 0
+    for day in (*days, FOREVER):
+        end = int(known.searchsorted(day, "right"))
         # Wagon by wagon, so that each record is brought into the cache once.
         order = start + np.argsort(slots[start:end], kind="stable")
         scoring.read(states.records, make_steps(slots[order], order, NEVER, scored=False), events)
         start = end
-        for first in range(0, len(own) if look != FOREVER else 0, _BATCH):
+        for first in range(0, len(own) if day != FOREVER else 0, _BATCH):
             scoring.score(
-                states.records, make_steps(own[first : first + _BATCH], TICK, look), scoring.no_events
+                states.records, make_steps(own[first : first + _BATCH], TICK, day), scoring.no_events
             )
     states.categories |= events.categories

@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from wagonwatch.core.compiled.jit import kernel
 from wagonwatch.core.config.fleet import FleetConfig
-from wagonwatch.core.events.batch import Floats, Ints, category_key
+from wagonwatch.core.events.batch import Floats, Ints
 from wagonwatch.core.features.quality import ISSUES, MISSING, OUT_OF_RANGE, UNSEEN_CATEGORY
 from wagonwatch.core.model.card import InputProfile
+from wagonwatch.core.spelling import category_key
 
 
 class Coding:
@@ -39,7 +40,8 @@ class Coding:
         self.known = np.concatenate([np.sort(own) for own in keys])
         sizes = np.array([len(own) for own in keys])
         self.known_spans = np.stack([sizes.cumsum() - sizes, sizes.cumsum()], axis=1)
-        self._codes = np.concatenate([np.argsort(own) for own in keys]).astype(float)
+        # A model of format 1 may have two spellings of one category. The first is the commoner.
+        self._codes = np.concatenate([np.argsort(own, kind="stable") for own in keys]).astype(float)
 
     def encode(self, values: Floats) -> Floats:
         return _encode(

@@ -5,9 +5,12 @@ import numpy as np
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.events.rows import TELEMETRY
-from wagonwatch.core.features.catalogue import Age, DaysSilent, DaysSince, KmSince
 from wagonwatch.core.features.feature import ANY_TELEMETRY, DISTANCE, Feature
 from wagonwatch.core.features.snapshots import Snapshots, Timeline, take_snapshots
+from wagonwatch.core.features.types.distance import KmSince
+from wagonwatch.core.features.types.maintenance import DaysSince
+from wagonwatch.core.features.types.register import Age
+from wagonwatch.core.features.types.sensors import DaysSilent
 from wagonwatch.core.model.card import FeedProfile, InputProfile
 
 _LOOKS = 24
@@ -40,7 +43,7 @@ def profile_inputs(fleet: FleetConfig, rows: Snapshots) -> dict[str, InputProfil
 
 def profile_feeds(fleet: FleetConfig, timeline: Timeline, rows: Snapshots) -> dict[str, FeedProfile]:
     """A feed is stale after twice the silence that 19 wagons in 20 stay under, and two buckets at least."""
-    feeds = sorted({feature.feed for feature in fleet.features.values() if feature.feed})
+    feeds = sorted({feature.feed for feature in fleet.columns.all if feature.feed})
     if not feeds:
         return {}
     readings = {ANY_TELEMETRY: None, DISTANCE: "odometer_km"}
@@ -53,14 +56,20 @@ def profile_feeds(fleet: FleetConfig, timeline: Timeline, rows: Snapshots) -> di
     silences = take_snapshots(probing, timeline, looks, fleet.training.active_days).values
     events = timeline.until(int(rows.as_of.max())).events
     is_telemetry = events.rows["stream"] == TELEMETRY
+    # A mistyped value that is corrected later must not widen the range.
+    is_final = (
+        is_telemetry & ~events.rows["cancelled"] & (events.rows["keep_until"] <= events.rows["known"].clip(0))
+    )
     least = 2 if fleet.conventions.bucket == "1d" else 2 / 24
     profiles = {}
     for feed, silence in zip(feeds, silences.T, strict=True):
         if np.isnan(silence).all():
             continue
         bounds = {}
-        if (column := timeline.layout.reading_columns.get(feed)) is not None:
-            values = events.values[is_telemetry, column]
+        column = timeline.layout.reading_columns.get(feed)
+        if column is not None:
+            values = events.values[is_final, column]
+            values = events.values[is_telemetry, column] if np.isnan(values).all() else values
             bounds = {"low": float(np.nanmin(values)), "high": float(np.nanmax(values))}
         stale_days = max(least, round(2 * float(np.nanquantile(silence, 0.95)), 2))
         profiles[feed] = FeedProfile(stale_days=stale_days, **bounds)

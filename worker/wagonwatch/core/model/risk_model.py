@@ -1,5 +1,6 @@
 """A calibrated model of failure risk, with its features and its explanations."""
 
+from itertools import zip_longest
 from typing import Protocol
 
 import numpy as np
@@ -37,7 +38,10 @@ class RiskModel:
     """`values` has the features in the order of `fleet.toml`, and categories as their keys."""
 
     def __init__(self, model_id: str, fleet: FleetConfig, card: ModelCard, scorer: Scorer) -> None:
-        self.model_id, self.fleet, self.card, self.scorer = model_id, fleet, card, scorer
+        self.model_id = model_id
+        self.fleet = fleet
+        self.card = card
+        self.scorer = scorer
         self.coding = Coding(fleet, card.inputs)
         self.base_log_odds = card.calibration.slope * scorer.base_value + card.calibration.intercept
 
@@ -63,15 +67,20 @@ class RiskModel:
             raise ArithmeticError(f"an explanation of model {self.model_id} misses its score by {gap}")
 
     def bounded_specs(self, layout: Layout) -> Rows:
-        """The features' terms, with the bounds beyond which their data is not believed."""
-        bounded_specs = compile_specs(self.fleet, layout)
-        bounded_specs["typical"], bounded_specs["known"] = self.coding.typical, self.coding.known_spans
-        for guard, (name, feature) in zip(bounded_specs, self.fleet.features.items(), strict=True):
-            if feed := self.card.feeds.get(feature.feed or ""):
-                guard["stale_after"] = round((self.fleet.quality.stale_days or feed.stale_days) * DAY)
+        """The specs of `fleet.columns`, with the bounds beyond which their data is not believed."""
+        specs = compile_specs(self.fleet, layout)
+        names = self.fleet.feature_names
+        specs["typical"] = np.nan
+        specs["typical"][: len(names)] = self.coding.typical
+        specs["known"][: len(names)] = self.coding.known_spans
+        for spec, feature, name in zip_longest(specs, self.fleet.columns.all, names):
+            feed = self.card.feeds.get(feature.feed or "")
+            if feed:
+                spec["stale_after"] = round((self.fleet.quality.stale_days or feed.stale_days) * DAY)
             seen = feed if feature.feed else self.card.inputs.get(name)
             if seen and seen.low is not None and seen.high is not None and seen.high > seen.low:
                 # A record high may be a bearing about to seize, so only the absurd is set aside.
                 margin = seen.high - seen.low
-                guard["low"], guard["high"] = seen.low - margin, seen.high + margin
-        return bounded_specs
+                spec["low"] = seen.low - margin
+                spec["high"] = seen.high + margin
+        return specs

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from wagonwatch.core.events.batch import Encoder, Events, Floats
+from wagonwatch.core.events.batch import Events, Floats
+from wagonwatch.core.events.encoder import Encoder
 from wagonwatch.core.features.compile import compile_specs
-from wagonwatch.core.features.kernel import note_risks
+from wagonwatch.core.features.kernel import Program, note_risks
 from wagonwatch.core.features.reader import Inputs, read_inputs
 from wagonwatch.core.model.risk_model import RiskModel, to_risk
 from wagonwatch.core.state.layout import REMEMBERED, Layout
@@ -17,7 +18,7 @@ from wagonwatch.core.state.record import Rows
 
 @dataclass
 class ScoredBatch:
-    """Scores go by the inputs as reported, and alerts by the judged ones. They differ only on bad data."""
+    """Scores go by the inputs as reported, and alerts by the effective ones. They differ only on bad data."""
 
     inputs: Inputs
     log_odds: Floats
@@ -26,7 +27,7 @@ class ScoredBatch:
 
 def extend_memos(memos: Sequence[str], model: RiskModel) -> list[str]:
     """A record keeps a row of values for each feature, which outlasts a change of model."""
-    return list(dict.fromkeys([*memos, *(feature.definition for feature in model.fleet.features.values())]))
+    return list(dict.fromkeys([*memos, *(feature.definition for feature in model.fleet.columns.all)]))
 
 
 class Scoring:
@@ -37,22 +38,20 @@ class Scoring:
         memos: Sequence[str] = (),
         remembered: int = REMEMBERED,
     ) -> None:
-        self.model, self.layout, self.memos = model, layout or model.fleet.layout, extend_memos(memos, model)
+        self.model = model
+        self.layout = layout or model.fleet.layout
+        self.memos = extend_memos(memos, model)
+        self.specs = compile_specs(model.fleet, self.layout)
+        self.bounded_specs = model.bounded_specs(self.layout)
+        memo_rows = {definition: row for row, definition in enumerate(self.memos)}
+        self.bounded_specs["memo"] = [memo_rows[feature.definition] for feature in model.fleet.columns.all]
         self.layout_spec = self.layout.layout_spec(remembered)
-        self.specs, self.bounded_specs = (
-            compile_specs(model.fleet, self.layout),
-            model.bounded_specs(self.layout),
-        )
-        self.bounded_specs["memo"] = [
-            self.memos.index(feature.definition) for feature in model.fleet.features.values()
-        ]
         self.encoder = Encoder(model.fleet, self.layout)
         self.no_events = self.encoder.empty([], 0)
 
     def read(self, records: Any, steps: Rows, events: Events) -> Inputs:
-        inputs = read_inputs(
-            records, self.layout_spec, self.specs, steps, events, self.bounded_specs, self.model.coding.known
-        )
+        program = Program(self.layout_spec, self.specs, self.bounded_specs, self.model.coding.known)
+        inputs = read_inputs(records, self.model.fleet, program, steps, events)
         if not self.model.fleet.quality.hold_bad_inputs:
             inputs.effective = inputs.reported
         return inputs

@@ -9,8 +9,9 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from wagonwatch.core.compiled.intrinsics import address, move_bytes
 from wagonwatch.core.compiled.jit import helper, kernel
-from wagonwatch.core.state.record import Record, address, cut, move_bytes
+from wagonwatch.core.state.record import Record, cut
 
 Ints = NDArray[np.int64]
 

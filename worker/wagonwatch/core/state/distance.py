@@ -1,51 +1,47 @@
 """How far a wagon has run, from odometer readings and trips that may come in any order.
 
-ODOMETER holds the wagon's first reading and the last of each bucket; TRIPS holds each bucket's sum, at
-the time of its first trip. A row is one integer, minutes then metres, so rows sort by time. `survey` turns
-both tables into marks: the metres run so far, with resets, jumps and wild readings taken out.
+ODOMETER holds the wagon's first reading and the last of each bucket. TRIPS holds each bucket's sum, at the
+time of its first trip. A row is one packed integer, minutes then metres, so rows sort by time.
+`cumulative_distance` turns both into points: the metres run so far, less resets, jumps and wild values.
 """
 
 import numpy as np
 
+from wagonwatch.core.compiled.intrinsics import int64
 from wagonwatch.core.compiled.jit import helper
-from wagonwatch.core.state.record import (
-    MAINTENANCE_ROW,
-    MAINTENANCE_ROWS,
-    ODOMETER,
-    ONE,
-    TRIPS,
-    WORD,
-    ZERO,
-    Record,
-    Row,
-    Rows,
-    head,
-    insert,
-    int64,
-    remove,
-    rows,
-    touch,
-)
+from wagonwatch.core.state import record as rec
+from wagonwatch.core.state.record import ODOMETER, ONE, PACKED_DISTANCE, TRIPS, ZERO, Record, Row, Rows
+from wagonwatch.core.state.tables import head, insert, move_up, remove, rows, touch
 from wagonwatch.core.times import DAY, FOREVER, MINUTE
 
 POINT = np.dtype([("minute", "i8"), ("run", "i8"), ("odometer", "i8")])
+# The `odometer` of a point that comes from a trip.
+FROM_TRIP = int64(-1)
+# Stands for the row of a bucket that has no trips.
+NO_TRIPS = int64(2**63 - 1)
 
-_BITS = 34
-_METRES = (1 << _BITS) - 1
+_METRE_BITS = 34
+_METRES = (1 << _METRE_BITS) - 1
 _DAY_MINUTES = DAY // MINUTE
-_TRIP = int64(-1)
-# A short route is kept whole, and a long one is summed up now and then, not at each event.
+# A short history is kept whole, and a long one is summed up now and then, not at each event.
 _KEPT_WHOLE = 64
-_FOLD_EVERY = 14 * DAY
+_COMPACT_EVERY = 14 * DAY
 # Rows more than a year late are taken in while there is this much room for them.
 _SPARE_ROWS = 8192
 # A faulty device repeats one value, often 0. After this long the value is believed.
 _STUCK_MINUTES = 92 * _DAY_MINUTES
+# One trip may be a whole month's running, but a longer silence does not make a longer trip possible.
+_LONGEST_TRIP_MINUTES = 31 * _DAY_MINUTES
 
 
 @helper()
 def _pack(time: int, km: float) -> int:
-    return (time // MINUTE << _BITS) | int64(min(km * 1000 + 0.5, _METRES))
+    return (time // MINUTE << _METRE_BITS) | int64(min(km * 1000 + 0.5, _METRES))
+
+
+@helper()
+def _minute(packed: int) -> int:
+    return packed >> _METRE_BITS
 
 
 @helper()
@@ -55,13 +51,14 @@ def _bucket_end(layout: Row, minute: int) -> int:
 
 
 @helper()
-def _rows_before(words: Rows, word: int) -> int:
-    low, high = 0, len(words)
-    if high and words[high - 1] < word:
+def _rows_below(table: Rows, packed: int) -> int:
+    low = 0
+    high = len(table)
+    if high and table[high - 1] < packed:
         return high
     while low < high:
         middle = (low + high) // 2
-        if words[middle] < word:
+        if table[middle] < packed:
             low = middle + 1
         else:
             high = middle
@@ -69,109 +66,175 @@ def _rows_before(words: Rows, word: int) -> int:
 
 
 @helper()
+def _rows_before(table: Rows, minute: int) -> int:
+    return _rows_below(table, minute << _METRE_BITS)
+
+
+@helper()
+def _bucket_rows(layout: Row, table: Rows, time: int) -> tuple[int, int]:
+    """The first row of the bucket that holds `time`, and how many it has."""
+    end = _bucket_end(layout, time // MINUTE)
+    first = _rows_before(table, end - layout.bucket // MINUTE)
+    return first, _rows_before(table, end) - first
+
+
+# Adding and removing
+
+
+@helper()
 def add_odometer(record: Record, layout: Row, time: int, km: float) -> None:
-    word = _pack(time, km)
-    at = _rows_before(rows(record, ODOMETER, WORD), word)
+    packed = _pack(time, km)
+    at = _rows_below(rows(record, ODOMETER, PACKED_DISTANCE), packed)
     insert(record, ODOMETER, at)
-    rows(record, ODOMETER, WORD)[at] = word
+    rows(record, ODOMETER, PACKED_DISTANCE)[at] = packed
     for i in range(at + 1, max(at - 2, 0), -1):
-        readings = rows(record, ODOMETER, WORD)
-        if i + 1 < len(readings) and readings[i + 1] >> _BITS < _bucket_end(layout, readings[i] >> _BITS):
+        readings = rows(record, ODOMETER, PACKED_DISTANCE)
+        if i + 1 < len(readings) and _minute(readings[i + 1]) < _bucket_end(layout, _minute(readings[i])):
             remove(record, ODOMETER, i, ONE)
 
 
 @helper()
-def add_trip(record: Record, layout: Row, time: int, km: float) -> None:
-    word, trips = _pack(time, km), rows(record, TRIPS, WORD)
-    end = _bucket_end(layout, word >> _BITS)
-    at = _rows_before(trips, (end - layout.bucket // MINUTE) << _BITS)
-    if at < len(trips) and trips[at] >> _BITS < end:
-        trips[at] = _joined(max(trips[at], word), min(trips[at], word))
-        touch(record, TRIPS, at)
-    else:
-        insert(record, TRIPS, at)
-        rows(record, TRIPS, WORD)[at] = word
+def drop_bucket_odometers(record: Record, layout: Row, time: int) -> None:
+    first, count = _bucket_rows(layout, rows(record, ODOMETER, PACKED_DISTANCE), time)
+    remove(record, ODOMETER, first, count)
+    move_up(record, ODOMETER)
 
 
 @helper()
 def _joined(added: int, kept: int) -> int:
+    """The sum of two rows, at the time of `kept`."""
     return (kept & ~_METRES) | min((added & _METRES) + (kept & _METRES), _METRES)
+
+
+@helper()
+def with_trip(total: int, time: int, km: float) -> int:
+    """A bucket's row of TRIPS, with one more trip."""
+    packed = _pack(time, km)
+    return packed if total == NO_TRIPS else _joined(max(total, packed), min(total, packed))
+
+
+@helper()
+def bucket_trips(record: Record, layout: Row, time: int) -> int:
+    trips = rows(record, TRIPS, PACKED_DISTANCE)
+    at, count = _bucket_rows(layout, trips, time)
+    return int64(trips[at] if count else NO_TRIPS)
+
+
+@helper()
+def set_bucket_trips(record: Record, layout: Row, time: int, total: int) -> None:
+    at, count = _bucket_rows(layout, rows(record, TRIPS, PACKED_DISTANCE), time)
+    if total == NO_TRIPS:
+        remove(record, TRIPS, at, count)
+        return
+    if not count:
+        insert(record, TRIPS, at)
+    rows(record, TRIPS, PACKED_DISTANCE)[at] = total
+    touch(record, TRIPS, at)
+
+
+@helper()
+def add_trip(record: Record, layout: Row, time: int, km: float) -> None:
+    set_bucket_trips(record, layout, time, with_trip(bucket_trips(record, layout, time), time, km))
+
+
+# The distance run
+
+
+@helper()
+def _is_possible(layout: Row, metres: int, minutes: int) -> bool:
+    return 0 <= metres <= (minutes + _DAY_MINUTES) * float(layout.metres_per_minute)
 
 
 @helper()
 def _fits(layout: Row, earlier: int, later: int) -> bool:
     """Could one odometer have shown both?"""
-    minutes = (later >> _BITS) - (earlier >> _BITS) + _DAY_MINUTES
-    return 0 <= (later & _METRES) - (earlier & _METRES) <= minutes * float(layout.metres_per_minute)
+    return _is_possible(layout, (later & _METRES) - (earlier & _METRES), _minute(later) - _minute(earlier))
 
 
 @helper()
-def _set(point: Row, word: int, run: int, odometer: int) -> None:
-    point.minute, point.run, point.odometer = word >> _BITS, run, odometer
+def _trip_metres(record: Record, layout: Row, trips: Rows, i: int) -> int:
+    """Like an odometer's step, a trip adds nothing if the wagon cannot have run it since the one before."""
+    metres = int64(trips[i] & _METRES)
+    if _minute(trips[i]) * MINUTE < head(record).distance_floor:
+        return metres  # `compact` has judged it, and may have added others to it.
+    since = _minute(trips[i]) - _minute(trips[i - 1]) if i else _LONGEST_TRIP_MINUTES
+    return metres if _is_possible(layout, metres, min(since, _LONGEST_TRIP_MINUTES)) else ZERO
 
 
 @helper()
-def _wild(layout: Row, readings: Rows, kept: int, first: int) -> int:
+def _set(point: Row, packed: int, run: int, odometer: int) -> None:
+    point.minute = _minute(packed)
+    point.run = run
+    point.odometer = odometer
+
+
+@helper()
+def _count_wild(layout: Row, readings: Rows, kept: int, first: int) -> int:
     """How many readings from `first` on to pass over, as their neighbours agree without them."""
-    word, after = readings[first], first + 1
-    if not _fits(layout, readings[kept], word):
-        while after < len(readings) and (readings[after] ^ word) & _METRES == 0:
+    suspect = readings[first]
+    after = first + 1
+    if not _fits(layout, readings[kept], suspect):
+        while after < len(readings) and (readings[after] ^ suspect) & _METRES == 0:
             after += 1
-    elif after < len(readings) and _fits(layout, word, readings[after]):
+    elif after < len(readings) and _fits(layout, suspect, readings[after]):
         return 0
     if after == len(readings) or not _fits(layout, readings[kept], readings[after]):
         return 0
-    believed = after > first + 1 and (readings[after] >> _BITS) - (word >> _BITS) > _STUCK_MINUTES
+    believed = after > first + 1 and _minute(readings[after]) - _minute(suspect) > _STUCK_MINUTES
     return 0 if believed else after - first
 
 
 @helper()
-def _mark_steady(layout: Row, readings: Rows, points: Rows, offset: int, until: int) -> int:
-    """The usual case: mark the readings before minute `until` that fit both neighbours. Returns how many."""
+def _set_steady(layout: Row, readings: Rows, points: Rows, offset: int, until: int) -> int:
+    """The usual case: take the readings before minute `until` that fit both neighbours. Returns how many."""
     for i in range(len(readings) - 1):
-        word = readings[i]
-        if word >> _BITS >= until or not _fits(layout, word, readings[i + 1]):
+        packed = readings[i]
+        if _minute(packed) >= until or not _fits(layout, packed, readings[i + 1]):
             return i
-        _set(points[i], word, (word & _METRES) + offset, word & _METRES)
+        _set(points[i], packed, (packed & _METRES) + offset, packed & _METRES)
     return len(readings) - 1
 
 
 @helper()
 def cumulative_distance(record: Record, layout: Row, points: Rows) -> Rows:
     """Trips count only where the odometer does not: before it, after it and across a reset."""
-    readings, trips = rows(record, ODOMETER, WORD), rows(record, TRIPS, WORD)
-    run = offset = head(record).route_base
+    readings = rows(record, ODOMETER, PACKED_DISTANCE)
+    trips = rows(record, TRIPS, PACKED_DISTANCE)
+    run = offset = head(record).distance_base
     i = kept = trip = count = ZERO
     while i <= len(readings):
-        last = i == len(readings)
-        wild = _wild(layout, readings, kept, i) if i and not last else 0
+        past_last = i == len(readings)
+        wild = _count_wild(layout, readings, kept, i) if i and not past_last else 0
         if wild:
             i += wild
             continue
-        minute = FOREVER if last else readings[i] >> _BITS
-        for word in trips[trip:]:
-            if word >> _BITS > minute:
-                break
-            run += word & _METRES
-            _set(points[count], word, run, _TRIP)
-            trip, count = trip + 1, count + 1
-        if last:
+        minute = FOREVER if past_last else _minute(readings[i])
+        while trip < len(trips) and _minute(trips[trip]) <= minute:
+            run += _trip_metres(record, layout, trips, trip)
+            _set(points[count], trips[trip], run, FROM_TRIP)
+            trip += 1
+            count += 1
+        if past_last:
             break
+        odometer = readings[i] & _METRES
         if not (i and _fits(layout, readings[kept], readings[i])):
-            offset = run - (readings[i] & _METRES)
-        until = trips[trip] >> _BITS if trip < len(trips) else FOREVER
-        _set(points[count], readings[i], (readings[i] & _METRES) + offset, readings[i] & _METRES)
+            offset = run - odometer
+        _set(points[count], readings[i], odometer + offset, odometer)
         steady = ZERO
         if i + 1 < len(readings) and _fits(layout, readings[i], readings[i + 1]):
-            steady = _mark_steady(layout, readings[i + 1 :], points[count + 1 :], offset, until)
-        kept, i, count = i + steady, i + steady + 1, count + steady + 1
+            until = _minute(trips[trip]) if trip < len(trips) else FOREVER
+            steady = _set_steady(layout, readings[i + 1 :], points[count + 1 :], offset, until)
+        kept = i + steady
+        i = kept + 1
+        count += steady + 1
         run = points[count - 1].run
     return points[:count]
 
 
 @helper()
 def points_before(points: Rows, minute: int) -> int:
-    low, high = 0, len(points)
+    low = 0
+    high = len(points)
     while low < high:
         middle = (low + high) // 2
         if points[middle].minute < minute:
@@ -179,6 +242,15 @@ def points_before(points: Rows, minute: int) -> int:
         else:
             high = middle
     return low
+
+
+@helper()
+def nearest_reading(points: Rows, start: int, step: int) -> int:
+    """The first point from `start` on, going by `step`, that is an odometer reading, or -1."""
+    i = start
+    while 0 <= i < len(points) and points[i].odometer == FROM_TRIP:
+        i += step
+    return i if 0 <= i < len(points) else -1
 
 
 @helper()
@@ -190,51 +262,60 @@ def position(layout: Row, points: Rows, work: Row) -> float:
     if not np.isnan(work.odometer):
         # Of the readings on either side, the nearer in value came from the same device.
         own = _pack(work.time, work.odometer) & _METRES
-        nearest, found = np.inf, np.nan
+        smallest_gap = np.inf
+        found = np.nan
         after = points_before(points, minute)
-        for step in (-1, 1):
-            i = after + min(step, 0)
-            while 0 <= i < len(points) and points[i].odometer == _TRIP:
-                i += step
-            if 0 <= i < len(points):
+        for i in (nearest_reading(points, after - 1, -ONE), nearest_reading(points, after, ONE)):
+            if i >= 0:
                 gap = abs(own - points[i].odometer)
                 reach = (abs(minute - points[i].minute) + 7 * _DAY_MINUTES) * layout.metres_per_minute
-                if gap < nearest and gap <= reach:
-                    nearest, found = gap, points[i].run + own - points[i].odometer
+                if gap < smallest_gap and gap <= reach:
+                    smallest_gap = gap
+                    found = points[i].run + own - points[i].odometer
         if not np.isnan(found):
             return found
     before = points_before(points, _bucket_end(layout, minute))
     if before:
         return float(points[before - 1].run)
-    return 0.0 if len(points) and points[0].odometer == _TRIP else np.nan
+    return 0.0 if len(points) and points[0].odometer == FROM_TRIP else np.nan
+
+
+# Summing up the distant past
 
 
 @helper()
 def compact(record: Record, layout: Row, time: int, clock: int, scratch: Rows) -> None:
     """Sum up distances long before `time`, leaving every feature as it would have been."""
-    top, readings, trips = head(record), rows(record, ODOMETER, WORD), rows(record, TRIPS, WORD)
+    top = head(record)
+    readings = rows(record, ODOMETER, PACKED_DISTANCE)
+    trips = rows(record, TRIPS, PACKED_DISTANCE)
     size = len(readings) + len(trips)
-    if size > _SPARE_ROWS and size > _SPARE_ROWS + 2 * layout.route_span // layout.bucket:
+    if size > _SPARE_ROWS and size > _SPARE_ROWS + 2 * layout.distance_span // layout.bucket:
         time = clock
-    if size <= _KEPT_WHOLE or time - layout.route_span < top.route_floor + _FOLD_EVERY:
+    if size <= _KEPT_WHOLE or time - layout.distance_span < top.distance_floor + _COMPACT_EVERY:
         return
-    floor = (time - layout.route_span) // layout.bucket * layout.bucket // MINUTE
-    if _rows_before(readings, floor << _BITS) + _rows_before(trips, floor << _BITS) < 4:
+    floor = (time - layout.distance_span) // layout.bucket * layout.bucket // MINUTE
+    if _rows_before(readings, floor) + _rows_before(trips, floor) < 4:
         return
-    top.route_floor = floor * MINUTE
+    for i in range(_rows_before(trips, floor)):
+        if trips[i] & _METRES and not _trip_metres(record, layout, trips, i):
+            trips[i] &= ~_METRES
+            touch(record, TRIPS, i)
+    top.distance_floor = floor * MINUTE
     points = cumulative_distance(record, layout, scratch)
-    anchor = _last_settled(points, floor)
+    anchor = _last_sure_reading(points, floor)
     if anchor:
         _drop_before(record, layout, points, anchor)
     _join_old_trips(record, layout, floor)
 
 
 @helper()
-def _last_settled(points: Rows, floor: int) -> int:
+def _last_sure_reading(points: Rows, floor: int) -> int:
     """A reading that counts whatever may yet come after `floor`, or 0."""
-    passed, newest = 0, _TRIP
+    passed = 0
+    newest = FROM_TRIP
     for i in range(points_before(points, floor) - 1, 0, -1):
-        if points[i].odometer != _TRIP:
+        if points[i].odometer != FROM_TRIP:
             passed += 1
             if passed == 1:
                 newest = points[i].odometer
@@ -246,26 +327,34 @@ def _last_settled(points: Rows, floor: int) -> int:
 @helper()
 def _drop_before(record: Record, layout: Row, points: Rows, anchor: int) -> None:
     end = _bucket_end(layout, points[anchor].minute)
-    works = rows(record, MAINTENANCE_ROWS, MAINTENANCE_ROW)
+    works = rows(record, rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW)
     for i in range(len(works)):
         if works[i].time // MINUTE < end and not works[i].frozen:
             works[i].position = position(layout, points, works[i])
             works[i].frozen = 1
-            touch(record, MAINTENANCE_ROWS, i)
-    word = points[anchor].minute << _BITS | points[anchor].odometer
-    head(record).route_base = points[anchor].run
-    remove(record, ODOMETER, ZERO, _rows_before(rows(record, ODOMETER, WORD), word))
-    remove(record, TRIPS, ZERO, _rows_before(rows(record, TRIPS, WORD), (points[anchor].minute + 1) << _BITS))
+            touch(record, rec.MAINTENANCE_ROWS, i)
+    head(record).distance_base = points[anchor].run
+    packed = points[anchor].minute << _METRE_BITS | points[anchor].odometer
+    remove(record, ODOMETER, ZERO, _rows_below(rows(record, ODOMETER, PACKED_DISTANCE), packed))
+    trips = rows(record, TRIPS, PACKED_DISTANCE)
+    last = _rows_before(trips, points[anchor].minute + 1) - 1
+    if last >= 0:
+        # Its time stays, since the next trip is judged by it.
+        trips[last] &= ~_METRES
+        touch(record, TRIPS, last)
+        remove(record, TRIPS, ZERO, last)
 
 
 @helper()
 def _join_old_trips(record: Record, layout: Row, floor: int) -> None:
     """Trips with no reading or work between them count as one."""
-    readings, works = rows(record, ODOMETER, WORD), rows(record, MAINTENANCE_ROWS, MAINTENANCE_ROW)
-    trips = rows(record, TRIPS, WORD)
-    for i in range(_rows_before(trips, floor << _BITS) - 2, -1, -1):
-        start, end = trips[i] >> _BITS, trips[i + 1] >> _BITS
-        parted = _rows_before(readings, start << _BITS) < _rows_before(readings, end << _BITS)
+    readings = rows(record, ODOMETER, PACKED_DISTANCE)
+    works = rows(record, rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW)
+    trips = rows(record, TRIPS, PACKED_DISTANCE)
+    for i in range(_rows_before(trips, floor) - 2, -1, -1):
+        start = _minute(trips[i])
+        end = _minute(trips[i + 1])
+        parted = _rows_before(readings, start) < _rows_before(readings, end)
         for j in range(len(works)):
             if works[j].time >= end * MINUTE:
                 break

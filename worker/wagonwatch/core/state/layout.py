@@ -1,7 +1,10 @@
-"""Which facts a ledger keeps. It follows from the features, and stays fixed for the life of the state."""
+"""Which facts a wagon's record keeps. It follows from the features, and is fixed until a rebuild.
+
+A layout is stored in Redis by its fields' names.
+"""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache, cached_property
 from typing import Literal
@@ -20,21 +23,24 @@ MAX_FILTERS = 63
 LATE_DAYS = 366
 REMEMBERED = 512
 _MONTHS = 12 * 300
+_CONVENTIONS = ("id_format", "bucket", "timezone", "max_km_per_day")
 
 Form = Literal["number", "date", "category"]
 
+# A layout as the kernels read it. Spans are in microseconds.
 LAYOUT_SPEC = np.dtype(
     [
         ("bucket", "i8"),
         ("metres_per_minute", "f8"),
-        ("work_span", "i8"),
-        ("route_span", "i8"),
-        ("route_filters", "i8"),
-        ("keeps_route", "i8"),
+        ("maintenance_span", "i8"),
+        ("distance_span", "i8"),
+        ("distance_filters", "i8"),  # The filters from whose matches a distance is measured.
+        ("keeps_distance", "i8"),
         ("remembered", "i8"),
         ("active_span", "i8"),
         ("attributes", "i8"),
         ("readings", "i8"),
+        ("details", "i8"),
         ("reading_span", "i8", MAX_READINGS),
         ("month_starts", "i8", _MONTHS),
     ]
@@ -43,6 +49,12 @@ LAYOUT_SPEC = np.dtype(
 
 @dataclass(frozen=True)
 class AttributeNeed:
+    name: str
+    form: Form
+
+
+@dataclass(frozen=True)
+class DetailNeed:
     name: str
     form: Form
 
@@ -58,9 +70,19 @@ class ReadingNeed:
 
 @dataclass(frozen=True)
 class MaintenanceNeed:
+    """The last event that matches, and all matches within `days`. With `detail`, a match must have it."""
+
     filter: Filter
     days: float = 0
     positions: bool = False
+    detail: DetailNeed | None = None
+
+    @property
+    def selection(self) -> tuple[Filter, DetailNeed | None]:
+        return self.filter, self.detail
+
+    def describe(self) -> str:
+        return self.filter.describe() + (f" and the detail {self.detail.name}" if self.detail else "")
 
 
 @dataclass(frozen=True)
@@ -74,6 +96,7 @@ Need = AttributeNeed | ReadingNeed | MaintenanceNeed | DistanceNeed
 class Layout(BaseModel):
     model_config = ConfigDict(frozen=True)
 
+    # The newest format that any of its records may have.
     format: int = rec.RECORD_FORMAT
     id_format: str
     bucket: str
@@ -85,73 +108,78 @@ class Layout(BaseModel):
     route: DistanceNeed | None
 
     @classmethod
-    def of(cls, needs: Iterable[Need], **conventions: object) -> "Layout":
+    def of(cls, needs: Iterable[Need], conventions: BaseModel) -> "Layout":
+        """The smallest layout that meets all the needs."""
         attributes: dict[AttributeNeed, None] = {}
         readings: dict[str, ReadingNeed] = {}
-        works: dict[Filter, MaintenanceNeed] = {}
-        route: DistanceNeed | None = None
+        works: dict[object, MaintenanceNeed] = {}
+        distance: DistanceNeed | None = None
         for need in needs:
             if isinstance(need, AttributeNeed):
                 attributes[need] = None
             elif isinstance(need, ReadingNeed):
-                old = readings.get(need.name, need)
-                readings[need.name] = ReadingNeed(
-                    need.name, max(need.days, old.days), max(need.width, old.width)
-                )
+                reading = readings.get(need.name, need)
+                width = max(need.width, reading.width)
+                readings[need.name] = ReadingNeed(need.name, max(need.days, reading.days), width)
             elif isinstance(need, MaintenanceNeed):
-                was = works.get(need.filter, need)
-                works[need.filter] = MaintenanceNeed(
-                    need.filter, max(need.days, was.days), need.positions or was.positions
-                )
+                work = works.get(need.selection, need)
+                positions = need.positions or work.positions
+                works[need.selection] = replace(need, days=max(need.days, work.days), positions=positions)
             else:
-                route = DistanceNeed(max(need.days, (route or need).days))
-        for count, limit, what in (
-            (len(works), MAX_FILTERS, "filters"),
-            (len(readings), MAX_READINGS, "readings"),
-        ):
-            if count > limit:
-                raise UserError(
-                    f"fleet.toml: features: they use {count} different {what}. Use at most {limit}."
-                )
-        kept = {"attributes": tuple(attributes), "readings": tuple(readings.values())}
-        return cls.model_validate(conventions | kept | {"works": tuple(works.values()), "route": route})
+                distance = DistanceNeed(max(need.days, (distance or need).days))
+        _check_limit(len(works), MAX_FILTERS, "filters")
+        _check_limit(len(readings), MAX_READINGS, "readings")
+        return cls(
+            **conventions.model_dump(include=set(_CONVENTIONS)),
+            attributes=tuple(attributes),
+            readings=tuple(readings.values()),
+            works=tuple(works.values()),
+            route=distance,
+        )
 
     def lacks(self, wanted: "Layout") -> list[str]:
-        """What a ledger of this layout does not hold, but `wanted` needs."""
+        """What `wanted` needs, but records of this layout do not hold."""
         gaps = [
             f"fleet.{key} = {getattr(wanted, key)!r} (the state has {getattr(self, key)!r})"
-            for key in ("id_format", "bucket", "timezone", "max_km_per_day")
+            for key in _CONVENTIONS
             if getattr(self, key) != getattr(wanted, key)
         ]
-        if self.format != wanted.format:
-            gaps.append(f"record format {wanted.format} (the state has {self.format})")
-        gaps += [
-            f"the attribute {a.name} as a {a.form}" for a in wanted.attributes if a not in self.attributes
-        ]
+        for attribute in wanted.attributes:
+            if attribute not in self.attributes:
+                gaps.append(f"the attribute {attribute.name} as a {attribute.form}")
         readings = {reading.name: reading for reading in self.readings}
         for need in wanted.readings:
-            if (held := readings.get(need.name)) is None:
+            held = readings.get(need.name)
+            if held is None:
                 gaps.append(f"the reading {need.name}")
             elif need.days > held.days:
                 gaps.append(f"{need.days:g} days of {need.name} (the state has {held.days:g})")
             elif need.width > held.width:
                 gaps.append(f"the spread or slope of {need.name}")
-        works = {work.filter: work for work in self.works}
+        works = {work.selection: work for work in self.works}
         for work in wanted.works:
-            kept = works.get(work.filter)
-            if kept is None or work.positions > kept.positions or work.days > self.work_days:
-                gaps.append(f"the history of maintenance with {work.filter.describe()}")
-        if wanted.route and (self.route is None or wanted.route.days > self.route_days):
-            gaps.append(f"{wanted.route_days:g} days of distances")
+            kept = works.get(work.selection)
+            if kept is None or work.positions > kept.positions or work.days > self.maintenance_days:
+                gaps.append(f"the history of maintenance with {work.describe()}")
+        if wanted.route and (self.route is None or wanted.route.days > self.distance_days):
+            gaps.append(f"{wanted.distance_days:g} days of distances")
         return gaps
 
     @property
-    def work_days(self) -> float:
+    def bucket_span(self) -> int:
+        return DAY if self.bucket == "1d" else HOUR
+
+    @property
+    def maintenance_days(self) -> float:
         return max([LATE_DAYS, *(work.days for work in self.works)])
 
     @property
-    def route_days(self) -> float:
+    def distance_days(self) -> float:
         return max(LATE_DAYS, self.route.days if self.route else 0)
+
+    @cached_property
+    def details(self) -> tuple[DetailNeed, ...]:
+        return tuple(dict.fromkeys(work.detail for work in self.works if work.detail))
 
     @cached_property
     def reading_columns(self) -> dict[str, int]:
@@ -163,54 +191,84 @@ class Layout(BaseModel):
     def reading_cell(self, name: str) -> int:
         return rec.FIRST_CELL + len(self.attributes) + self.reading_columns[name]
 
-    def filter_bit(self, wanted: Filter) -> int:
-        return 1 << [work.filter for work in self.works].index(wanted)
+    def filter_bit(self, need: MaintenanceNeed) -> int:
+        return 1 << [work.selection for work in self.works].index(need.selection)
 
     def layout_spec(
         self, remembered: int = REMEMBERED, patience: int = 0, active_span: int = FOREVER
     ) -> rec.Rows:
         """The layout as the kernels read it. `patience` lets events come later than a year."""
-        layout_spec = np.zeros(1, LAYOUT_SPEC)
-        layout_spec["bucket"] = DAY if self.bucket == "1d" else HOUR
-        layout_spec["metres_per_minute"] = self.max_km_per_day * 1000 / (24 * 60)
-        layout_spec["work_span"] = max(round(self.work_days * DAY), patience) + DAY
-        layout_spec["route_span"] = max(round(self.route_days * DAY), patience) + DAY
-        layout_spec["route_filters"] = sum(
-            self.filter_bit(work.filter) for work in self.works if work.positions
-        )
-        layout_spec["keeps_route"] = self.route is not None
-        layout_spec["remembered"], layout_spec["active_span"] = remembered, active_span
-        layout_spec["attributes"], layout_spec["readings"] = len(self.attributes), len(self.readings)
-        layout_spec["reading_span"][0, : len(self.readings)] = [round(r.days * DAY) for r in self.readings]
-        layout_spec["month_starts"] = _month_starts(self.timezone)
-        return layout_spec
+        spec = np.zeros(1, LAYOUT_SPEC)
+        spec["bucket"] = self.bucket_span
+        spec["metres_per_minute"] = self.max_km_per_day * 1000 / (24 * 60)
+        spec["maintenance_span"] = max(round(self.maintenance_days * DAY), patience) + DAY
+        spec["distance_span"] = max(round(self.distance_days * DAY), patience) + DAY
+        spec["distance_filters"] = sum(self.filter_bit(work) for work in self.works if work.positions)
+        spec["keeps_distance"] = self.route is not None
+        spec["remembered"] = remembered
+        spec["active_span"] = active_span
+        spec["attributes"] = len(self.attributes)
+        spec["readings"] = len(self.readings)
+        spec["details"] = len(self.details)
+        spec["reading_span"][0, : len(self.readings)] = [round(need.days * DAY) for need in self.readings]
+        spec["month_starts"] = _month_starts(self.timezone)
+        return spec
 
     def blank(self) -> rec.Record:
         """The record of a wagon with no events, before it is given room to grow."""
-        fixed = (
-            rec.CELL,
-            rec.MEMO,
-            *[rec.DEDUP_ENTRY] * 3,
-            rec.WORD,
-            rec.WORD,
-            rec.MAINTENANCE_ROW,
-            rec.DAILY_RISK,
-        )
-        widths = [dtype.itemsize for dtype in fixed] + [8 * reading.width for reading in self.readings]
+        widths = self._row_widths()
         head = np.zeros(1, rec.HEAD)
-        for field in ("clock", "last_time", "work_floor", "route_floor", "seen_floor", "reference_at"):
+        for field in (
+            "clock",
+            "last_time",
+            "maintenance_floor",
+            "distance_floor",
+            "dedup_floor",
+            "reference_at",
+        ):
             head[field] = NEVER
-        head["first_time"], head["risk"], head["tables"] = FOREVER, np.nan, len(widths)
+        head["first_time"] = FOREVER
+        head["risk"] = np.nan
+        head["tables"] = len(widths)
         cells = np.zeros(rec.FIRST_CELL + len(self.attributes) + len(self.readings), rec.CELL)
-        cells[:] = (NEVER, NEVER, np.nan, 0, np.inf, -np.inf)
+        cells["time"] = cells["recorded"] = NEVER
+        cells["value"] = np.nan
+        cells["low"] = np.inf
+        cells["high"] = -np.inf
         directory = np.zeros(len(widths), rec.TABLE)
         directory["width"] = widths
+        # SETTLED is filled in when it is first used, so it may start as any bytes.
         directory["offset"] = head.nbytes + directory.nbytes
-        directory["count"][rec.CELLS] = len(cells)
+        directory["count"][[rec.CELLS, rec.SETTLED]] = len(cells)
         return np.concatenate([part.view(np.uint8) for part in (head, directory, cells)])
+
+    def _row_widths(self) -> list[int]:
+        undo_width = rec.UNDO_ROW.itemsize + 8 * len(self.readings)
+        widths = {
+            rec.CELLS: rec.CELL.itemsize,
+            rec.SETTLED: rec.SETTLED_CELL.itemsize,
+            rec.MEMORY: rec.MEMO.itemsize,
+            rec.DEDUP: rec.DEDUP_ENTRY.itemsize,
+            rec.DEDUP_TRIPS: rec.DEDUP_ENTRY.itemsize,
+            rec.DEDUP_REGISTER: rec.DEDUP_ENTRY.itemsize,
+            rec.ODOMETER: rec.PACKED_DISTANCE.itemsize,
+            rec.TRIPS: rec.PACKED_DISTANCE.itemsize,
+            rec.MAINTENANCE_ROWS: rec.MAINTENANCE_ROW.itemsize,
+            rec.TRAIL: rec.DAILY_RISK.itemsize,
+            rec.DETAILS: 8 * len(self.details),
+            rec.UNDO_FREQUENT: undo_width,
+            rec.UNDO_RARE: undo_width,
+        }
+        return [widths[table] for table in range(rec.WINDOWS)] + [8 * need.width for need in self.readings]
+
+
+def _check_limit(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise UserError(f"fleet.toml: features: they use {count} different {what}. Use at most {limit}.")
 
 
 @cache
 def _month_starts(timezone: str) -> list[int]:
     zone = ZoneInfo(timezone)
-    return [to_micros(datetime(FIRST_YEAR + m // 12, m % 12 + 1, 1, tzinfo=zone)) for m in range(_MONTHS)]
+    months = (divmod(number, 12) for number in range(_MONTHS))
+    return [to_micros(datetime(FIRST_YEAR + year, month + 1, 1, tzinfo=zone)) for year, month in months]

@@ -10,15 +10,19 @@ from numba import types
 from numba.typed import List
 from numpy.typing import NDArray
 
+from wagonwatch.core.compiled.intrinsics import address, move_bytes
 from wagonwatch.core.compiled.jit import helper, kernel
 from wagonwatch.core.state import record as rec
-from wagonwatch.core.state.record import Record, address, entry, head, move_bytes, rebuild, rows
+from wagonwatch.core.state.record import HEAD_BYTES, TABLE_BYTES, Record
+from wagonwatch.core.state.tables import entry, head, move_up, relaid, rows
 
 Ints = NDArray[np.int64]
 
+# The columns of `read_times`. The times of the cells follow.
+IN_SERVICE, CLOCK, FIRST_TIME = range(3)
+
 _RECORD = types.uint8[::1]
-_FRONT, _ENTRY = rec.HEAD.itemsize, rec.TABLE.itemsize
-# Once the tables have changed by more than this, the record is saved whole again.
+# Once the growing tables have changed by more bytes than this, the record is saved whole again.
 _MOST_CHANGED = 2048
 
 
@@ -55,29 +59,37 @@ def copy_records(records: Any, slots: Ints) -> Any:
 
 @kernel()
 def with_room(record: Record) -> Record:
-    return rebuild(record, rec.ZERO)
+    return relaid(record, rec.ZERO)
 
 
 @kernel()
 def read_times(records: Any, cells: Ints) -> Ints:
-    """For each wagon: whether it is in service, its clock, then the time of each cell."""
-    times = np.zeros((len(records), 2 + len(cells)), np.int64)
+    """For each wagon: whether it is in service, its clock, then the time of each of these cells."""
+    times = np.zeros((len(records), FIRST_TIME + len(cells)), np.int64)
     for slot in range(len(records)):
         record = records[slot]
         held = rows(record, rec.CELLS, rec.CELL)
-        times[slot, 0] = head(record).serial > 0 and held[rec.RETIRED].value != 1
-        times[slot, 1] = head(record).clock
+        times[slot, IN_SERVICE] = head(record).serial > 0 and held[rec.RETIRED_CELL].value != 1
+        times[slot, CLOCK] = head(record).clock
         for j in range(len(cells)):
-            times[slot, 2 + j] = held[cells[j]].time
+            times[slot, FIRST_TIME + j] = held[cells[j]].time
     return times
 
 
 @helper()
 def _unsaved(record: Record, table: int) -> tuple[int, int]:
     """The offset and size of the rows that have changed since the record was saved whole."""
-    place = entry(record, table)
-    first = max(place.dirty, place.start)
-    return place.offset + first * place.width, max(place.start + place.count - first, 0) * place.width
+    extent = entry(record, table)
+    first = max(extent.dirty, extent.start)
+    return extent.offset + first * extent.width, max(extent.start + extent.count - first, 0) * extent.width
+
+
+@helper()
+def _is_due_whole(record: Record) -> bool:
+    changed = 0
+    for table in range(rec.FIRST_GROWING, head(record).tables):
+        changed += _unsaved(record, table)[1]
+    return bool(head(record).moved or changed > _MOST_CHANGED)
 
 
 @kernel()
@@ -87,24 +99,22 @@ def take_changes(records: Any, slots: Ints) -> tuple[Record, Ints]:
     The changes are the head and the directory, then each table's unsaved rows. They stand in for all earlier
     ones, so a saved record never has more than two parts.
     """
-    room = at = 0
+    room = 0
     for slot in slots:
-        room += entry(records[slot], rec.DEDUP).offset + _MOST_CHANGED
-    packed, ends = np.empty(room, np.uint8), np.empty(len(slots), np.int64)
+        room += entry(records[slot], rec.FIRST_GROWING).offset + _MOST_CHANGED
+    packed = np.empty(room, np.uint8)
+    ends = np.empty(len(slots), np.int64)
+    at = 0
     for i in range(len(slots)):
         record = records[slots[i]]
-        top, changed, changed_in_front = head(record), 0, 0
-        for table in range(top.tables):
-            changed += _unsaved(record, table)[1]
-            if table == rec.MEMORY:
-                changed_in_front = changed
-        if top.moved or changed - changed_in_front > _MOST_CHANGED:
+        top = head(record)
+        if _is_due_whole(record):
             top.moved = 0
             for table in range(top.tables):
-                rec.move_up(record, table)  # It costs nothing now, and puts off the next whole saving.
+                move_up(record, table)  # It costs nothing now, and puts off the next whole saving.
                 entry(record, table).dirty = entry(record, table).capacity
         else:
-            size = _FRONT + top.tables * _ENTRY
+            size = HEAD_BYTES + top.tables * TABLE_BYTES
             move_bytes(address(packed, at), address(record, 0), size)
             at += size
             for table in range(top.tables):
@@ -115,35 +125,40 @@ def take_changes(records: Any, slots: Ints) -> tuple[Record, Ints]:
     return packed, ends
 
 
+@helper()
+def _fits(record: Record, changes: Record, first_growing: int) -> bool:
+    tables = head(record).tables
+    size = HEAD_BYTES + tables * TABLE_BYTES
+    if len(changes) < size or head(changes).tables != tables:
+        return False
+    for table in range(tables):
+        old = entry(record, table)
+        new = entry(changes, table)
+        if old.offset != new.offset or old.width != new.width or old.capacity != new.capacity:
+            return False
+        if table < first_growing:
+            if new.start != 0 or new.count != old.count:
+                return False
+        elif min(new.start, new.count) < 0 or new.start + new.count >= new.capacity:
+            return False
+        size += _unsaved(changes, table)[1]
+    return bool(size == len(changes))
+
+
 @kernel()
-def apply_changes(records: Any, first_slot: int, packed: Record, ends: Ints) -> int:
-    """Bring whole records up to date. Returns the place of the first change that does not fit, or -1."""
+def apply_changes(records: Any, first_slot: int, packed: Record, ends: Ints, first_growing: Ints) -> int:
+    """Bring whole records up to date. Returns the index of the first change that does not fit, or -1."""
     at = 0
     for i in range(len(ends)):
         if at == ends[i]:
             continue
         record = records[first_slot + i]
-        tables = head(record).tables
-        front = _FRONT + tables * _ENTRY
-        changes = packed[at : ends[i]]
-        if len(changes) < front or head(changes).tables != tables:
+        if not _fits(record, packed[at : ends[i]], first_growing[i]):
             return i
-        size = front
-        for table in range(tables):
-            old, new = entry(record, table), entry(changes, table)
-            same = old.offset == new.offset and old.width == new.width and old.capacity == new.capacity
-            if table < rec.DEDUP:
-                fits = new.start == 0 and new.count == old.count
-            else:
-                fits = min(new.start, new.count) >= 0 and new.start + new.count < new.capacity
-            if not (same and fits):
-                return i
-            size += _unsaved(changes, table)[1]
-        if size != len(changes):
-            return i
-        move_bytes(address(record, 0), address(packed, at), front)
-        at += front
-        for table in range(tables):
+        size = HEAD_BYTES + head(record).tables * TABLE_BYTES
+        move_bytes(address(record, 0), address(packed, at), size)
+        at += size
+        for table in range(head(record).tables):
             offset, size = _unsaved(record, table)
             move_bytes(address(record, offset), address(packed, at), size)
             at += size

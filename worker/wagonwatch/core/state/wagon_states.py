@@ -1,19 +1,21 @@
 """The records of a set of wagons."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from wagonwatch.core.spelling import category_key
+from wagonwatch.core.state import migrate, record_list
 from wagonwatch.core.state import record as rec
-from wagonwatch.core.state import record_list
 from wagonwatch.core.state.layout import Layout
-from wagonwatch.core.state.record import Record
+from wagonwatch.core.state.record import Record, Rows
 from wagonwatch.core.state.record_list import Ints
 
 
 class WagonStates:
-    """A wagon keeps the slot that it was enrolled in. `categories` gives the text of each category key."""
+    """A wagon keeps the slot that it was first given. `categories` gives the text of each category key."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
@@ -21,6 +23,7 @@ class WagonStates:
         self.slots: dict[str, int] = {}
         self.categories: dict[float, str] = {}
         self.records: Any = record_list.new_list()
+        self._saved_categories: dict[float, str] = {}
         self._blank = record_list.with_room(layout.blank())
 
     def __len__(self) -> int:
@@ -38,34 +41,33 @@ class WagonStates:
             slots = list(map(self.slots.get, wagon_ids))
         return np.array(slots, np.int64)
 
+    def restore_categories(self, saved: Mapping[float, str]) -> None:
+        """Call it before `restore`, which needs the keys that records of format 1 were saved with."""
+        self._saved_categories |= saved
+        for text in sorted(saved.values()):
+            self.categories.setdefault(category_key(text), text)
+
     def restore(
         self, wagon_ids: Sequence[str], saved: Sequence[bytes], changes: Sequence[bytes] = ()
     ) -> None:
         """Take in whole records and any changes since. Raises `ValueError` for one that is unsafe."""
-        blank = rec.read_directory(self._blank)
-        front = rec.HEAD.itemsize + blank.nbytes
+        directory = rec.read_directory(self._blank)
         sizes = np.array([len(record) for record in saved], np.int64)
-        fronts = np.array([record[:front] for record in saved], f"S{front}")
-        fronts = fronts.view([("head", rec.HEAD), ("tables", rec.TABLE, len(blank))])
-        tables = {name: fronts["tables"][name].astype(np.int64) for name in rec.TABLE.names or ()}
-        free = tables["capacity"] - tables["start"] - tables["count"]
-        ends = tables["offset"] + tables["capacity"] * tables["width"]
-        sound = (
-            (tables["width"] == blank["width"])
-            & (np.minimum(tables["start"], tables["count"]) >= 0)
-            & (free >= (np.arange(len(blank)) >= rec.DEDUP))
-            & (tables["offset"] >= front)
-            & (ends <= np.column_stack([tables["offset"][:, 1:], sizes]))
-        ).all(axis=1)
-        sound &= tables["count"][:, rec.CELLS] == blank["count"][rec.CELLS]
-        sound &= fronts["head"]["tables"] == len(blank)
-        if not sound.all():
-            raise _damaged(wagon_ids[int(np.argmin(sound))])
+        is_old = ~_are_sound(saved, sizes, directory, rec.FIRST_GROWING)
+        if is_old.any():
+            old_directory = migrate.format_1_directory(directory)
+            damaged = is_old & ~_are_sound(saved, sizes, old_directory, migrate.FORMAT_1_FIRST_GROWING)
+            if damaged.any():
+                raise _damaged(wagon_ids[int(np.argmax(damaged))])
         first = len(self)
         self._append(wagon_ids, _joined(saved), np.cumsum(sizes) - sizes, sizes)
         ends = np.cumsum([len(change) for change in changes], dtype=np.int64)
-        if (unfit := record_list.apply_changes(self.records, first, _joined(changes), ends)) >= 0:
+        first_growing = np.where(is_old, migrate.FORMAT_1_FIRST_GROWING, rec.FIRST_GROWING)
+        unfit = record_list.apply_changes(self.records, first, _joined(changes), ends, first_growing)
+        if unfit >= 0:
             raise _damaged(wagon_ids[unfit])
+        if is_old.any():
+            migrate.upgrade(self.records, first + np.flatnonzero(is_old), self._blank, self._saved_categories)
 
     def take_changes(self, slots: Ints) -> list[tuple[memoryview, bool]]:
         """For each, what to save, and whether that is the whole record or all changes since it last was.
@@ -79,6 +81,28 @@ class WagonStates:
         self.slots.update(zip(wagon_ids, range(len(self), len(self) + len(wagon_ids)), strict=True))
         self.wagon_ids += wagon_ids
         record_list.append_copies(self.records, packed, starts, sizes)
+
+
+def _are_sound(saved: Sequence[bytes], sizes: Ints, blank: Rows, first_growing: int) -> NDArray[np.bool_]:
+    """Whether each record has the tables of the directory `blank`, and a kernel would stay inside it."""
+    front = rec.HEAD_BYTES + blank.nbytes
+    fronts = np.array([record[:front] for record in saved], f"S{front}")
+    fronts = fronts.view([("head", rec.HEAD), ("tables", rec.TABLE, len(blank))])
+    tables = {name: fronts["tables"][name].astype(np.int64) for name in rec.TABLE.names or ()}
+    grows = np.arange(len(blank)) >= first_growing
+    has_cells = blank["count"] > 0
+    free = tables["capacity"] - tables["start"] - tables["count"]
+    ends = tables["offset"] + tables["capacity"] * tables["width"]
+    sound_tables = (
+        (tables["width"] == blank["width"])
+        & (np.minimum(tables["start"], tables["count"]) >= 0)
+        & (free >= grows)
+        & (~has_cells | (tables["count"] == blank["count"]))
+        & (tables["offset"] >= front)
+        & (ends <= np.column_stack([tables["offset"][:, 1:], sizes]))
+    )
+    sound: NDArray[np.bool_] = sound_tables.all(axis=1) & (fronts["head"]["tables"] == len(blank))
+    return sound
 
 
 def _joined(parts: Sequence[bytes]) -> Record:

@@ -1,39 +1,79 @@
 """A reading's recent past, as statistics for each bucket of time."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from wagonwatch.core.compiled.jit import helper
-from wagonwatch.core.state.record import ONE, WINDOWS, ZERO, Record, Row, grid, insert, remove, touch
+from wagonwatch.core.state.record import ONE, WINDOWS, ZERO, Record, Row, Rows
+from wagonwatch.core.state.tables import grid, insert, move_up, remove, touch
 from wagonwatch.core.times import DAY
 
 # SPREAD, TIME_SPREAD and TREND are sums of products about the means, which stay accurate far from zero.
 BUCKET, COUNT, SUM, LOW, HIGH, SPREAD, MEAN_TIME, TIME_SPREAD, TREND = range(9)
-PLAIN_WIDTH, SPREAD_WIDTH, TREND_WIDTH = HIGH + 1, SPREAD + 1, TREND + 1
+PLAIN_WIDTH = HIGH + 1
+SPREAD_WIDTH = SPREAD + 1
+TREND_WIDTH = TREND + 1
+
+
+class Summary(NamedTuple):
+    size: float
+    total: float
+    low: float
+    high: float
+    spread: float
+    time_spread: float
+    trend: float
 
 
 @helper()
 def in_window(layout: Row, column: int, time: int, clock: int) -> bool:
     span = layout.reading_span[column]
-    return span > 0 and time // layout.bucket >= (clock - span) // layout.bucket  # type: ignore[no-any-return]
+    return bool(span > 0 and time // layout.bucket >= (clock - span) // layout.bucket)
+
+
+@helper()
+def _locate(buckets: Rows, bucket: int) -> tuple[int, bool]:
+    """The row at which a bucket belongs, and whether it is there."""
+    at = len(buckets)
+    while at and buckets[at - 1, BUCKET] >= bucket:
+        at -= 1
+    return at, at < len(buckets) and buckets[at, BUCKET] == bucket
+
+
+@helper()
+def bucket_count(record: Record, layout: Row, column: int, time: int) -> float:
+    buckets = grid(record, WINDOWS + column)
+    at, found = _locate(buckets, time // layout.bucket)
+    return float(buckets[at, COUNT]) if found else 0.0
+
+
+@helper()
+def drop_bucket(record: Record, layout: Row, column: int, time: int) -> None:
+    at, found = _locate(grid(record, WINDOWS + column), time // layout.bucket)
+    if found:
+        remove(record, WINDOWS + column, at, ONE)
+        move_up(record, WINDOWS + column)
 
 
 @helper()
 def add_reading(record: Record, layout: Row, column: int, time: int, value: float, clock: int) -> None:
     table = WINDOWS + column
-    first, bucket = (clock - layout.reading_span[column]) // layout.bucket, time // layout.bucket
+    oldest = (clock - layout.reading_span[column]) // layout.bucket
+    bucket = time // layout.bucket
     buckets = grid(record, table)
-    while len(buckets) and buckets[0, BUCKET] < first:
+    while len(buckets) and buckets[0, BUCKET] < oldest:
         remove(record, table, ZERO, ONE)
         buckets = grid(record, table)
-    at = len(buckets)
-    while at and buckets[at - 1, BUCKET] >= bucket:
-        at -= 1
-    if at == len(buckets) or buckets[at, BUCKET] != bucket:
+    at, found = _locate(buckets, bucket)
+    if not found:
         insert(record, table, at)
         buckets = grid(record, table)
         for field in range(buckets.shape[1]):
             buckets[at, field] = 0.0
-        buckets[at, BUCKET], buckets[at, LOW], buckets[at, HIGH] = bucket, value, value
+        buckets[at, BUCKET] = bucket
+        buckets[at, LOW] = value
+        buckets[at, HIGH] = value
     touch(record, table, at)
     count = buckets[at, COUNT]
     weight = count / (count + 1)
@@ -53,14 +93,12 @@ def add_reading(record: Record, layout: Row, column: int, time: int, value: floa
 
 
 @helper()
-def summarise(
-    record: Record, layout: Row, spec: Row, now: int
-) -> tuple[float, float, float, float, float, float, float]:
-    """Count, sum, low, high, spread, time spread and trend, over the buckets within the term's bounds."""
+def summarise(record: Record, layout: Row, spec: Row, first: int) -> Summary:
+    """Over the buckets from number `first` on that lie within the spec's bounds."""
     buckets = grid(record, WINDOWS + spec.column)
-    first = (now - spec.span) // layout.bucket
     count = total = spread = time_total = time_spread = trend = 0.0
-    low, high = np.inf, -np.inf
+    low = np.inf
+    high = -np.inf
     for i in range(len(buckets) - 1, -1, -1):
         if buckets[i, BUCKET] < first:
             break
@@ -79,5 +117,6 @@ def summarise(
                 trend += buckets[i, TREND] + weight * delay * step
         count += added
         total += buckets[i, SUM]
-        low, high = min(low, buckets[i, LOW]), max(high, buckets[i, HIGH])
-    return count, total, low, high, spread, time_spread, trend
+        low = min(low, buckets[i, LOW])
+        high = max(high, buckets[i, HIGH])
+    return Summary(count, total, low, high, spread, time_spread, trend)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import polars as pl
 
 from wagonwatch.adapters.files.history import History
-from wagonwatch.adapters.files.timeline import drop_far_future, encode_history
+from wagonwatch.adapters.files.timeline import all_events
 from wagonwatch.adapters.terminal.progress import progress
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.model.card import Thresholds, logit, sigmoid
@@ -111,7 +111,7 @@ def backtest(
     thresholds: Sequence[float] = (),
     costs: Costs | None = None,
 ) -> Backtest:
-    events = drop_far_future(encode_history(history, model.fleet))
+    events = all_events(history, model.fleet)
     if not len(events):
         raise UserError("The data folder holds no events.")
     facts = Facts.of(model.fleet, events, start, until)

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from wagonwatch.adapters.files import read_fleet
-from wagonwatch.adapters.files.data_folder import open_timeline
+from wagonwatch.adapters.files.data_folder import open_data
+from wagonwatch.adapters.files.timeline import to_timeline
 from wagonwatch.adapters.terminal.progress import notice, progress
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.errors import UserError
@@ -37,10 +37,10 @@ def compare(
     data: Path, sizes: Sequence[int] = (), until: str | None = None, draws: int = 1, *, quick: bool = False
 ) -> Json:
     """Each size is `draws` random sets of whole wagons, whose results are averaged."""
-    fleet, _ = read_fleet(data)
+    fleet, _, history = open_data(data, strict=True)
     check_costs(fleet)
     end = None if until is None else parse_time(until, fleet.conventions.zone)
-    table = labelled_table(fleet, known_by(open_timeline(data, fleet, strict=True), end), quick=quick)
+    table = labelled_table(fleet, known_by(to_timeline(history, fleet), end), quick=quick)
     fold = hold_out(table)
     pool = table.take(fold.train)
     held_out = table.take(fold.test)

@@ -73,6 +73,7 @@ class Explanation:
 
     def to_dict(self, row: int = 0, language: Language | None = None) -> Json:
         """One wagon, with `reasons` in the form that alerts have."""
+        assert self.rows.with_members is not None
         wording = _wording(self.model, language)
         shares = self.shares
         values = wording.values(self.rows.values[row].tolist(), self.rows.categories)
@@ -89,7 +90,9 @@ class Explanation:
             "fleet_risk": self.model.card.fleet_risk,
             "units": "probability" if self.method == "kernel" else "log_odds",
             "base": float(shares.base[row]),
-            "reasons": rank_reasons(wording, values, shares.contributions[row], points),
+            "reasons": rank_reasons(
+                wording, values, shares.contributions[row], points, self.rows.with_members[row]
+            ),
             "notes": [wording.issue(j, issue, values[j]) for j, issue in issues.items()],
         }
         if shares.fit is not None:

@@ -9,8 +9,8 @@ from wagonwatch.adapters.charts.theme import percent, signed
 from wagonwatch.adapters.terminal.alert_text import printable
 from wagonwatch.core.alerts.reasons import Json
 from wagonwatch.core.alerts.wording import Wording
-from wagonwatch.core.events.batch import category_key
 from wagonwatch.core.languages import Language
+from wagonwatch.core.spelling import category_key
 from wagonwatch.offline.explain.explanation import Explanation
 from wagonwatch.offline.insight.dependence import ice, value_grid
 

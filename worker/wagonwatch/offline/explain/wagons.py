@@ -10,10 +10,10 @@ import numpy as np
 
 from wagonwatch.adapters.files.data_folder import open_timeline
 from wagonwatch.adapters.model_folder import load_model, open_background, open_model, read_files
-from wagonwatch.core.config.fleet import FleetConfig, suggest
-from wagonwatch.core.errors import UserError
-from wagonwatch.core.events.batch import category_key
+from wagonwatch.core.config.fleet import FleetConfig
+from wagonwatch.core.errors import UserError, suggest
 from wagonwatch.core.features.snapshots import Snapshots, Timeline, take_snapshots
+from wagonwatch.core.spelling import category_key
 from wagonwatch.core.times import parse_time, to_iso
 from wagonwatch.offline.explain.explanation import Explanation
 from wagonwatch.offline.explain.methods import METHODS
@@ -52,6 +52,7 @@ def explain(
     rows = replace(actual, values=actual.values.copy(), categories=actual.categories | categories)
     for name, value in settings.items():
         rows.values[:, fleet.feature_names.index(name)] = value
+    fleet.columns.follow_changes(rows.values, [fleet.feature_names.index(name) for name in settings])
     background = open_background(files, risk_model)
     shares = METHODS[method](risk_model, rows.values, background)
     risk = risk_model.risk(rows.values)
@@ -98,7 +99,7 @@ def _snapshots(
     wanted = [_find(fleet, numbers, text) for text in typed or []]
     if typed is not None:
         timeline = replace(timeline, events=events.take(np.isin(events.rows["wagon"], wanted)))
-    rows = take_snapshots(fleet, timeline, [moment])
+    rows = take_snapshots(fleet, timeline, [moment], keep_members=True)
     if absent := sorted(set(wanted) - set(rows.wagon.tolist())):
         raise UserError(
             f"Wagon {events.wagon_ids[absent[0]]} was not in service at {to_iso(moment)}: nothing was known "

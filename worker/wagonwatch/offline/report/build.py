@@ -8,8 +8,7 @@ import orjson
 from wagonwatch.adapters import charts
 from wagonwatch.adapters.files.output import replacing
 from wagonwatch.adapters.terminal.progress import progress
-from wagonwatch.core.config.fleet import suggest
-from wagonwatch.core.errors import UserError
+from wagonwatch.core.errors import UserError, suggest
 from wagonwatch.offline.report import (
     cohorts,
     data,

@@ -11,8 +11,7 @@ from wagonwatch.adapters import charts
 from wagonwatch.adapters.charts import Chart, PageSection, Table
 from wagonwatch.adapters.charts.theme import number
 from wagonwatch.adapters.files.score_tables import feature_table
-from wagonwatch.core.config.fleet import suggest
-from wagonwatch.core.errors import UserError
+from wagonwatch.core.errors import UserError, suggest
 from wagonwatch.core.naming import plain_name
 from wagonwatch.offline.report import words
 from wagonwatch.offline.report.study import MISSING, MOST_COHORTS, Json, Study

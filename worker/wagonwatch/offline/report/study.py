@@ -19,8 +19,8 @@ from wagonwatch.core.alerts.wording import Wording
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Floats
-from wagonwatch.core.features.catalogue import Attribute
 from wagonwatch.core.features.feature import Feature
+from wagonwatch.core.features.types.register import Attribute
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.naming import plain_name
 from wagonwatch.core.times import parse_time

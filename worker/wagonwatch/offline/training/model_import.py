@@ -10,9 +10,9 @@ from sklearn.metrics import roc_auc_score
 
 from wagonwatch.adapters.model_folder import TREES, ModelFiles
 from wagonwatch.adapters.terminal.progress import notice
-from wagonwatch.core.config.fleet import FleetConfig, suggest
-from wagonwatch.core.errors import UserError
-from wagonwatch.core.events.batch import Floats, category_key
+from wagonwatch.core.config.fleet import FleetConfig
+from wagonwatch.core.errors import UserError, suggest
+from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.features.snapshots import Timeline
 from wagonwatch.core.model.card import InputProfile, ModelCard
 from wagonwatch.core.model.coding import Coding
@@ -20,6 +20,7 @@ from wagonwatch.core.model.profile import profile_inputs
 from wagonwatch.core.model.risk_model import RiskModel, to_risk
 from wagonwatch.core.model.trees.forest import Forest, read_forest
 from wagonwatch.core.model.trees.treeshap import TreeShap
+from wagonwatch.core.spelling import category_key
 from wagonwatch.core.times import NEVER, parse_time
 from wagonwatch.offline.training.calibration import fit_line
 from wagonwatch.offline.training.fitting import Fitted

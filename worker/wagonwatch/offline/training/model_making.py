@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from wagonwatch.adapters.files import read_fleet
-from wagonwatch.adapters.files.data_folder import open_history
+from wagonwatch.adapters.files.data_folder import open_data
 from wagonwatch.adapters.files.timeline import to_timeline
 from wagonwatch.adapters.files.unmatched import unmatched_label
 from wagonwatch.adapters.model_folder import CARD, ModelFiles, check_destination, model_id, write_model
@@ -21,17 +20,17 @@ Maker = Callable[[FleetConfig, str, Timeline, int | None], ModelFiles]
 
 def make_model(data: Path, out: Path, typed_until: str | None, make: Maker) -> str:
     check_destination(out)
-    fleet, fleet_text = read_fleet(data)
+    fleet, fleet_text, timeline = _open(data)
     until = None if typed_until is None else parse_time(typed_until, fleet.conventions.zone)
-    files = make(fleet, fleet_text, _timeline(data, fleet), until)
+    files = make(fleet, fleet_text, timeline, until)
     write_model(files, out)
     summary = summarise(ModelCard.model_validate_json(files[CARD]))
     return f"{summary}\n\nWrote model {model_id(files)} to {out}."
 
 
-def _timeline(data: Path, fleet: FleetConfig) -> Timeline:
-    history = open_history(data, fleet, strict=True)
+def _open(data: Path) -> tuple[FleetConfig, str, Timeline]:
+    fleet, fleet_text, history = open_data(data, strict=True)
     cause = unmatched_label(fleet, history)
     if cause:
         raise UserError(f"There are no failures to learn from. {cause}")
-    return to_timeline(history, fleet)
+    return fleet, fleet_text, to_timeline(history, fleet)

@@ -7,9 +7,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from wagonwatch.core.events.batch import Ints
+from wagonwatch.adapters.files.timeline import shared_identities
+from wagonwatch.core.config.fleet import FleetConfig
+from wagonwatch.core.events.batch import Events, Ints
 from wagonwatch.core.events.rows import MAINTENANCE, REGISTER, TELEMETRY
+from wagonwatch.core.features.reader import make_steps, read_inputs, unchecked_program
 from wagonwatch.core.features.snapshots import Timeline
+from wagonwatch.core.features.types.maintenance import DaysSince
+from wagonwatch.core.state import record as rec
+from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import DAY, FOREVER, NEVER
 
 Flags = NDArray[np.bool_]
@@ -20,24 +26,44 @@ _RECORDED = 0.95
 
 def standing_works(timeline: Timeline) -> pl.DataFrame:
     """Maintenance events in their latest version, less the cancelled ones. `entered` is when first known."""
-    rows = timeline.events.rows
-    is_work = rows["stream"] == MAINTENANCE
-    which = slice(None) if is_work.all() else np.flatnonzero(is_work)
-    names = ("wagon", "identity", "time", "recorded", "known", "cancelled", "content", "failure")
-    works = pl.DataFrame({name: rows[name][which] for name in names}).rename({"known": "entered"})
-    # Few events come twice, and only those need sorting out. Identities are hashes, so the sum is one too.
-    keys = (works["identity"] + works["wagon"]).to_numpy()
-    ordered = np.sort(keys)
-    repeated = pl.Series(keys).is_in(pl.Series(ordered[1:][ordered[1:] == ordered[:-1]]).implode())
-    # Versions are in the ledger's order. A failure may first have been entered as something else.
-    latest = (
-        works.filter(repeated)
-        .with_columns(pl.col("entered").min().over("wagon", "identity", "failure"))
-        .sort("recorded", "cancelled", "content")
-        .unique(["wagon", "identity"], keep="last")
+    is_work = timeline.events.rows["stream"] == MAINTENANCE
+    events = timeline.events if is_work.all() else timeline.events.take(is_work)
+    names = ("wagon", "identity", "time", "known", "cancelled", "failure")
+    works = pl.DataFrame({name: events.rows[name] for name in names}).rename({"known": "entered"})
+    # Few events come twice, and only those need sorting out.
+    shared = shared_identities(events.rows)
+    alone = works.remove(pl.int_range(pl.len()).is_in(pl.Series(shared).implode())).remove("cancelled")
+    # A failure may first have been entered as something else.
+    order = ["wagon", "identity", "failure"]
+    first_entered = works[shared].group_by(order).agg(pl.col("entered").min())
+    latest = _latest_versions(events.take(shared)).join(first_entered, on=order, maintain_order="left")
+    columns = ("wagon", "identity", "time", "entered", "failure")
+    return pl.concat([alone.select(columns), latest.select(columns)])
+
+
+def _latest_versions(events: Events) -> pl.DataFrame:
+    """The kernel decides, on records that keep nothing but which rows are failures."""
+    fleet = FleetConfig(features={"failure": DaysSince(type="days_since")})
+    events.rows["filters"] = events.rows["failure"]
+    events.rows["checked"] = True
+    wagons, slots = np.unique(events.rows["wagon"], return_inverse=True)
+    states = WagonStates(fleet.layout)
+    states.slots_for(list(map(str, wagons)))
+    program = unchecked_program(fleet, fleet.layout, fleet.layout.layout_spec(0, FOREVER // 2))
+    read_inputs(
+        states.records, fleet, program, make_steps(slots, np.arange(len(events)), NEVER, False), events
     )
-    standing = pl.concat([works.remove(repeated), latest]).remove("cancelled")
-    return standing.select("wagon", "time", "entered", "failure")
+    tables = [
+        rec.read_rows(states[slot], rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW) for slot in range(len(wagons))
+    ]
+    rows = rec.join_rows([np.zeros(0, rec.MAINTENANCE_ROW), *tables])
+    columns = {
+        "wagon": np.repeat(wagons, list(map(len, tables))),
+        "identity": np.array(rows["identity"]),
+        "time": np.array(rows["time"]),
+        "failure": rows["filters"] != 0,
+    }
+    return pl.DataFrame(columns).filter(rows["cancelled"] == 0)
 
 
 @dataclass(frozen=True)
@@ -52,7 +78,8 @@ class FailureHistory:
 
     @classmethod
     def of(cls, timeline: Timeline) -> Self:
-        rows, works = timeline.events.rows, standing_works(timeline)
+        rows = timeline.events.rows
+        works = standing_works(timeline)
         retired = rows[(rows["stream"] == REGISTER) & (timeline.events.values[:, 0] == 1)]
         retirements = pl.DataFrame(
             {name: retired[name].astype(np.int64) for name in ("wagon", "time", "known")}
@@ -61,12 +88,15 @@ class FailureHistory:
         start = end = NEVER
         if failures.height:
             # An export of work orders may cover less time than the register or the telemetry does.
-            start, end = _covered(works["entered"].to_numpy())[0], _covered(works["time"].to_numpy())[1]
+            start, _ = _covered(works["entered"].to_numpy())
+            _, end = _covered(works["time"].to_numpy())
             end = min(end, timeline.last - _paperwork_delay(failures, start))
             heard = rows["known"][rows["stream"] == TELEMETRY]
             if failures.height == works.height and len(heard):
                 start = min(start, _covered(heard)[0])  # A list of failures alone starts with a quiet spell.
-        failures = failures.select("wagon", "time").unique().sort("wagon", "time")
+        # The failure lines of one visit, at one time or under one id, are one failure.
+        first_lines = failures.group_by("wagon", "identity").agg(pl.col("time").min())
+        failures = first_lines.select("wagon", "time").unique().sort("wagon", "time")
         return cls(failures, retirements.sort("wagon", "known"), start, end)
 
     def next_failure(self, wagon: Ints, as_of: Ints) -> Ints:

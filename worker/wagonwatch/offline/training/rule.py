@@ -8,8 +8,9 @@ from sklearn.isotonic import isotonic_regression
 from sklearn.metrics import average_precision_score
 
 from wagonwatch.core.config.fleet import FleetConfig
-from wagonwatch.core.events.batch import Floats, Ints, category_key
+from wagonwatch.core.events.batch import Floats, Ints
 from wagonwatch.core.model.card import Rule
+from wagonwatch.core.spelling import category_key
 from wagonwatch.offline.training.outcomes import Flags
 from wagonwatch.offline.training.table import Labelled
 

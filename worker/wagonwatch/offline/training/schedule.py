@@ -6,9 +6,10 @@ import numpy as np
 
 from wagonwatch.adapters.terminal.progress import notice
 from wagonwatch.core.config.fleet import FleetConfig
-from wagonwatch.core.events.batch import Ints, digest
+from wagonwatch.core.events.batch import Ints
 from wagonwatch.core.features.snapshots import Timeline, service_spans
 from wagonwatch.core.model.profile import scattered
+from wagonwatch.core.spelling import digest
 from wagonwatch.core.times import DAY, HOUR, to_datetime, to_micros
 
 MAX_ROWS = 1_500_000

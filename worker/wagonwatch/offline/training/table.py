@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from wagonwatch.adapters.terminal.progress import notice, progress
 from wagonwatch.core.config.fleet import FleetConfig
@@ -36,8 +37,8 @@ class Labelled:
     def label(self) -> Flags:
         return self.fails_at <= self.rows.as_of + self.horizon
 
-    def take(self, which: object) -> Self:
-        return replace(self, rows=self.rows.take(which), fails_at=self.fails_at[which])  # type: ignore[call-overload]
+    def take(self, which: NDArray[Any] | slice) -> Self:
+        return replace(self, rows=self.rows.take(which), fails_at=self.fails_at[which])
 
     def failures(self, among: Flags | bool = True) -> int:
         """How many distinct failures fall within the horizons of these rows."""

@@ -5,9 +5,11 @@ are suspended. After any takeover, Redis may have lost its last writes, so a wag
 the wagon is back where it was at its last published message.
 """
 
+import numpy as np
+
 from wagonwatch.adapters.redis.checkpoint import Checkpoint
 from wagonwatch.core.engine import Engine
-from wagonwatch.core.events.rows import REPEAT, UNCHECKABLE
+from wagonwatch.core.events.rows import CANNOT_UNDO, CONFLICT, REPEAT, UNCHECKABLE
 from wagonwatch.core.state.record import Rows
 from wagonwatch.stream.input.batch import DecodedRecord
 
@@ -27,10 +29,10 @@ class CatchUp:
         return bool(offsets and item.record.offset < offsets[item.stream])
 
     def mark_exported_as_repeats(self, outcomes: Rows, events: Rows) -> None:
-        """An event too old to check against its wagon's record is a repeat, if the backfill loaded it."""
+        """Where a record cannot tell how an event relates to those of a backfill, the export stands."""
         if self._engine.alerts_suspended:
             exported = events["known"] <= self._checkpoint.exported_until
-            outcomes[exported & (outcomes == UNCHECKABLE)] = REPEAT
+            outcomes[exported & np.isin(outcomes, (UNCHECKABLE, CANNOT_UNDO, CONFLICT))] = REPEAT
 
     def resume_alerts_if_done(self) -> bool:
         """Call it whenever the offsets have moved. Returns whether every wagon must be scored anew."""

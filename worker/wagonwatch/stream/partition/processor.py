@@ -7,7 +7,7 @@ import numpy as np
 from wagonwatch.adapters.redis.checkpoint import Checkpoint, OutboundAlert, Outbox
 from wagonwatch.adapters.redis.transaction import Transaction
 from wagonwatch.core.engine import Engine, StaleActionError
-from wagonwatch.core.events.rows import APPLIED, REFUSALS, REPEAT, TOO_MANY
+from wagonwatch.core.events.rows import APPLIED, REFUSALS, REPEAT
 from wagonwatch.core.model.feeds import feed_census
 from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.score_messages.build import latest_scores
@@ -122,6 +122,7 @@ class PartitionProcessor:
         transaction.alerts(output.adopted + output.messages)
         transaction.scores(scores)
         self.delayed.save(transaction)
+        self.decoder.unused.add_to(self.checkpoint.unused)
         transaction.checkpoint(self.checkpoint, outbox)
 
         tombstones = [None] * len(scores.retired)
@@ -228,9 +229,7 @@ class PartitionProcessor:
         self._count(streams[outcomes == REPEAT], "repeat")
         # Every outcome above REPEAT is a refusal.
         for row in np.flatnonzero(outcomes > REPEAT).tolist():
-            outcome = outcomes[row]
-            rejected = Rejected("too_many" if outcome == TOO_MANY else "too_late", REFUSALS[outcome])
-            self._diverted.reject(batch[row], rejected)
+            self._diverted.reject(batch[row], Rejected(*REFUSALS[outcomes[row]]))
 
     def _count(self, streams: Rows, outcome: str) -> None:
         for stream, count in enumerate(np.bincount(streams).tolist()):

@@ -7,10 +7,10 @@ from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
 from wagonwatch.core.alerts.recommendations import WorkOrderSimulation
-from wagonwatch.core.config.fleet import suggest
-from wagonwatch.core.errors import UserError
-from wagonwatch.core.events.batch import Floats, category_key
+from wagonwatch.core.errors import UserError, suggest
+from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.model.risk_model import RiskModel
+from wagonwatch.core.spelling import category_key
 from wagonwatch.web.api.wagons import RiskExplanation
 from wagonwatch.web.connections import LiveFleetDep
 from wagonwatch.web.errors import problems
@@ -73,6 +73,7 @@ def _suppose(wagon: Inspection, given: Supposition) -> WhatIf:
         j = _index_of(name, model.fleet.feature_names, "feature")
         inputs[j] = _coded(model, name, value)
         changed.append(j)
+    model.fleet.columns.follow_changes(inputs[None], changed)
     issues = model.coding.unlike_training(inputs)
     values = wording.values(inputs.tolist(), wagon.states.categories)
     cautions = [wording.issue(j, issues[j], values[j]) for j in changed if j in issues]
@@ -103,7 +104,9 @@ def _coded(model: RiskModel, name: str, value: Value) -> float:
         return math.nan
     if model.fleet.features[name].is_category:
         text = value if isinstance(value, str) else f"{value:.15g}"
-        _index_of(text, _categories(model, name), f"known value of {name}, a category")
+        known = _categories(model, name)
+        if category_key(text) not in map(category_key, known):
+            _index_of(text, known, f"known value of {name}, a category")
         return category_key(text)
     if isinstance(value, str):
         raise UserError(f"values.{name}: it must be a number, or null.")
@@ -126,6 +129,7 @@ def _curve(wagon: Inspection, inputs: Floats, name: str) -> Curve:
         grid = keys = np.unique(points[np.isfinite(points)]).tolist()
     rows = np.tile(inputs, (len(keys), 1))
     rows[:, j] = keys
+    model.fleet.columns.follow_changes(rows, [j])
     risks = model.risk(rows).tolist()
     return Curve(
         feature=name, label=wording.labels[j], unit=feature.unit, value=value, grid=grid, risks=risks

@@ -46,7 +46,7 @@ class Inspection:
         tick = make_steps([0], TICK, NEVER)
         self.scored = runtime.scoring.score(states.records, tick, runtime.scoring.no_events)
         if not len(self.scored.log_odds):
-            retired = rec.read_rows(states[0], rec.CELLS, rec.CELL)["value"][rec.RETIRED] == 1
+            retired = rec.read_rows(states[0], rec.CELLS, rec.CELL)["value"][rec.RETIRED_CELL] == 1
             raise HTTPException(
                 404, f"Wagon {self.wagon_id} {'is retired' if retired else 'has no score yet'}."
             )
@@ -70,6 +70,7 @@ class Inspection:
             model.explain(inputs[None], log_odds)[0],
             points_per_log_odds(model.base_log_odds, float(log_odds[0])),
             self.states[0],
+            self.scored.inputs.with_members[0],
         )
         return {
             "risk": sigmoid(float(log_odds[0])),

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field, StringConstraints
 
 from wagonwatch.adapters.redis.queries.open_alerts import SEVERITIES, STATUSES, OpenAlerts, folded
-from wagonwatch.core.config.fleet import FleetConfig, suggest
-from wagonwatch.core.errors import UserError
+from wagonwatch.core.config.fleet import FleetConfig
+from wagonwatch.core.errors import UserError, suggest
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.web.paging import Position
 from wagonwatch_schemas.alerts import Severity

@@ -121,6 +121,14 @@ class Overview:
             for name in wagons
         ]
 
+    @property
+    def unused_fields(self) -> dict[str, int]:
+        """How often each field that no feature reads has come, the commonest first."""
+        counts: Counter[str] = Counter()
+        for view in self.partitions:
+            counts.update(view.checkpoint.unused if view.checkpoint else {})
+        return dict(counts.most_common())
+
     def unserved(self, partitions: int) -> list[int]:
         """Which of that many partitions have no live owner."""
         served = {view.number for view in self.partitions if view.owner}
