@@ -71,8 +71,8 @@ class Fields:
             return self._by_distinct(name, self._wagon_id, self._repaired_ids)
         if name == "kind" and name in self.layout.schema:
             return self._by_distinct(name, self._kind)
-        if self.layout.is_free_detail(name):
-            return self._detail(name)
+        if self.layout.role(name) == "text" and not self.layout.is_needed(name):
+            return self._spare_text(name)
         convert = {"text": self._text, "number": self._number, "time": self._time, "flag": self._flag}
         return convert[self.layout.role(name)](name)
 
@@ -157,7 +157,8 @@ class Fields:
             return without_float_endings(text)
         return text
 
-    def _detail(self, name: str) -> pl.Series:
+    def _spare_text(self, name: str) -> pl.Series:
+        """As in a message, an attribute or a detail that no feature reads cannot spoil its event."""
         text = tidy(self.cells[name], self.source.missing, words=True)
         return details.shortened(text, self._limits(name).characters)
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import polars as pl
 from stdnum import luhn
 
+from wagonwatch.adapters.files.columns import squeezed
 from wagonwatch.adapters.terminal.progress import notice
 from wagonwatch.core.config.files import Source, Table
 from wagonwatch.core.config.fleet import Conventions, FleetConfig
@@ -22,6 +23,8 @@ _PRECEDENCE: tuple[Table, ...] = ("wagons", "maintenance", "telemetry")
 # "Almost all" and "almost none" of a file's ids.
 _MOST = 0.95
 _FEW = 0.05
+# Spreadsheets give a whole column one format, such as 4711,00, so its first rows show it.
+_SAMPLE = 1000
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class FileIds:
 
 def without_float_endings(ids: pl.Series) -> pl.Series:
     """4711 for the 4711.0 that pandas writes. Beside 7.1, though, 7.0 is an id as it stands."""
-    if not ids.str.contains(r"[.,]00?$").any():
+    if not ids.str.ends_with(".0").any() and not ids.head(_SAMPLE).str.contains(r"[.,]00?$").any():
         return ids
     is_float = ids.str.contains(f"^{FLOAT_ID}$")
     if (ids.str.contains(r"^[0-9]+[.,][0-9]+$") & ~is_float).any():
@@ -101,11 +104,7 @@ def _spellings(ranked: list[FileIds]) -> dict[str, str]:
         kept = _undamaged([typed for _, own in by_file for typed in own], whole_numbers)
         spellings |= {typed: kept for typed in spelled if typed != kept}
     if apart:
-        first, name = min(apart)
-        notice(
-            f"{name} has ids that differ only in spelling, such as {first[0]!r} and {first[1]!r}. They count "
-            f"as different wagons{_unless_set(typed_ids)}."
-        )
+        _tell_of_lookalikes(apart, typed_ids)
     return spellings
 
 
@@ -153,6 +152,18 @@ def _tell_of_joins(files: list[FileIds], changes: list[dict[str, str]]) -> None:
             )
     ids = (typed for file in files for typed in file.ids)
     notice(f"Live messages must spell each id as it is after joining{_unless_set(ids)}.")
+
+
+def _tell_of_lookalikes(apart: list[tuple[list[str], str]], ids: Iterable[str]) -> None:
+    """Each entry has the spellings and their file. In ids with letters, zeros may well tell wagons apart."""
+    remedy = _unless_set(ids)
+    for spelled, name in sorted(apart):
+        if remedy or len({squeezed(typed) for typed in spelled}) < len(spelled):
+            notice(
+                f"{name} has ids that differ only in spelling, such as {spelled[0]!r} and {spelled[1]!r}. "
+                f"They count as different wagons{remedy}."
+            )
+            return
 
 
 def _unless_set(ids: Iterable[str]) -> str:
