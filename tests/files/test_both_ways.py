@@ -2,9 +2,9 @@
 
 import csv
 import io
+import json
 from types import SimpleNamespace
 
-import orjson
 import pytest
 
 from tests.files.folders import FEATURES, read
@@ -38,7 +38,7 @@ TIMES = [
     *("2024-01-01 10:00:00.25+02:00", "2026-12-15T08:00:00", "2024-03-10T02:30:00", "2024-11-03T01:30:00"),
 ]
 TEXTS = ["", "é" * 256, "é" * 257]
-NUMBERS = ["", "0", "-12.5", "1e30", "-1e30", "1e31", "-1e31", "inf", "NaN", "far"]
+NUMBERS = ["", "0", "-12.5", "1e30", "-1e30", "1e31", "-1e31", "inf", float("nan"), "far"]
 DISTANCES = ["", "0", "-1", "1e6", "1000001", "1e30", "1e31", "inf", "far"]
 FLAGS = ["", "true", "False", "1", "no", "perhaps"]
 COMMON = {"wagon_id": IDS, "event_id": IDS, "time": TIMES, "recorded_at": TIMES}
@@ -67,7 +67,7 @@ def test_files_and_messages_agree(tmp_path, table, name):
     first_line = 2
     bad_rows = {int(row.place.split()[-1]) - first_line for row in history.bad_rows}
 
-    messages = [orjson.dumps({key: cell for key, cell in row.items() if cell}) for row in rows]
+    messages = [json.dumps({key: cell for key, cell in row.items() if cell}).encode() for row in rows]
     records = [SimpleNamespace(value=message, timestamp=0) for message in messages]
     batch = Decoder(Encoder(fleet, fleet.layout), 0, 1, ()).decode(STREAMS[table], records, FOREVER)
     assert bad_rows == set(batch.others)

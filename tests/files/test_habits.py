@@ -224,3 +224,18 @@ def test_a_short_row_of_a_printed_list_is_still_a_row(tmp_path):
 
 def test_a_customer_called_total_does_not_hide_a_bad_row(tmp_path):
     assert "1 bad row" in refusal(tmp_path, {"telemetry.csv": "customer,wagon_id,time\nTotal,A,soon\n"})
+
+
+def test_a_detail_that_a_feature_reads_as_a_number_must_be_one(tmp_path):
+    toml = '[features.km]\ntype = "last"\ndetail = "loaded_km"\n'
+    text = "wagon_id;time;kind;LoadedKm\nA;2025-01-05;repair;0012,10\nA;2025-01-06;repair;12,1\n"
+    history = read(tmp_path, {"maintenance.csv": text}, toml)
+    assert history.maintenance["loaded_km"].to_list() == ["12.1", "12.1"]
+    message = refusal(tmp_path, {"maintenance.csv": text + "A;2025-01-07;repair;far\n"}, toml)
+    assert "line 4: LoadedKm 'far' is not a number" in message
+
+
+def test_a_reading_that_a_pattern_names_is_never_left_out(tmp_path):
+    toml = '[features.thinnest]\ntype = "last"\nreading = "Axle*_flange"\nacross = "min"\n'
+    files = {"telemetry.csv": "wagon_id,time,Axle1 Flange\nA,2025-01-05,thin\n"}
+    assert "Axle1 Flange 'thin' is not a number" in refusal(tmp_path, files, toml)

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import count
 from typing import Literal, Self
@@ -18,6 +17,7 @@ from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.config.mapping import FieldMapping, LongReadings, WordTable
 from wagonwatch.core.errors import UserError, suggest
 from wagonwatch.core.naming import plain_name
+from wagonwatch.core.spelling import fits_pattern
 from wagonwatch_schemas.fields import MAX_ID_LENGTH
 
 SCHEMAS: dict[Table, pl.Schema] = {"wagons": WAGONS, "telemetry": TELEMETRY, "maintenance": MAINTENANCE}
@@ -43,6 +43,8 @@ class Columns:
     source: Source
     # The further columns that features read, and as what.
     used: dict[str, Role] = field(default_factory=dict)
+    # Features read the readings that fit these too.
+    patterns: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name, mapping in self.source.columns.items():
@@ -55,9 +57,10 @@ class Columns:
     @classmethod
     def of(cls, table: Table, source: Source, fleet: FleetConfig) -> Self:
         if table == "telemetry":
-            return cls(table, source, {need.name: "number" for need in fleet.layout.readings})
+            readings: dict[str, Role] = {need.name: "number" for need in fleet.layout.readings}
+            return cls(table, source, readings, tuple(fleet.patterns))
         used: dict[str, Role] = {}
-        for need in fleet.layout.attributes if table == "wagons" else ():
+        for need in fleet.layout.attributes if table == "wagons" else fleet.layout.details:
             role = _ROLES[need.form]
             earlier = used.setdefault(need.name, role)
             if earlier == "text":
@@ -91,7 +94,8 @@ class Columns:
 
     def is_needed(self, name: str) -> bool:
         """Is this a field of the event, or a column that a feature reads?"""
-        return name in self.schema or any(fnmatchcase(name, pattern) for pattern in self.used)
+        is_named = name in self.schema or name in self.used
+        return is_named or any(fits_pattern(name, pattern) for pattern in self.patterns)
 
     def ignores(self, header: str, name: str) -> bool:
         """A column that is needed is ignored only by its whole name, and not by a prefix."""

@@ -178,8 +178,10 @@ def _check_shared(ranked: list[FileIds], spellings: dict[str, str]) -> None:
         if file.ids:
             sources[id(file.source)].append(file)
     groups = list(sources.values())
+    if len(groups) < 2:
+        return
     wagons = [{spellings.get(typed, typed) for file in group for typed in file.ids} for group in groups]
-    has_register = bool(groups) and groups[0][0].table == "wagons"
+    has_register = groups[0][0].table == "wagons"
     for group, own in zip(groups, wagons, strict=True):
         table = group[0].table
         peers = [

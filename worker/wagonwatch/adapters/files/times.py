@@ -12,7 +12,7 @@ from wagonwatch.adapters.files.sheet import AmbiguousError
 from wagonwatch.adapters.files.zones import localised
 from wagonwatch.core.config.mapping import NUMBERED_DATES
 from wagonwatch.core.errors import UserError
-from wagonwatch_schemas.fields import FIRST_YEAR
+from wagonwatch_schemas.fields import FIRST_YEAR, UNIX_MILLISECONDS, UNIX_SECONDS
 
 _FIRST = datetime(FIRST_YEAR, 1, 1, tzinfo=UTC)
 _LAST = datetime(9999, 12, 31, 23, 59, 59, 999_999, tzinfo=UTC)
@@ -132,9 +132,8 @@ def parse_times(text: pl.Series, date_format: str | None, zone: ZoneInfo) -> pl.
         for form in dict.fromkeys(map(format_of, examples)):
             if form:
                 column.take_either(form)
-        # Ten digits from 19 on could also be a date with its hour.
-        column.take_numbers("unix", r"^1[0-8][0-9]{8}(\.[0-9]+)?$")
-        column.take_numbers("unix_ms", r"^1[0-9]{12}$")
+        column.take_numbers("unix", UNIX_SECONDS)
+        column.take_numbers("unix_ms", UNIX_MILLISECONDS)
     return column.settled()
 
 
