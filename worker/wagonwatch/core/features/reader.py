@@ -33,6 +33,8 @@ class Inputs:
     doubts: NDArray[np.uint8]
     # `effective`, or `reported` if unchecked, followed by the members of the features over several readings.
     with_members: Floats
+    # `effective`, were each lone reading that is in doubt true. The same array if there is no such reading.
+    unconfirmed: Floats
 
 
 def unchecked_program(fleet: FleetConfig, layout: Layout, layout_spec: Rows) -> Program:
@@ -58,7 +60,7 @@ def read_inputs(records: Any, fleet: FleetConfig, program: Program, steps: Rows,
     columns = fleet.columns
     with_members = effective if checked else reported
     if not columns.operands:
-        return Inputs(scores, reported, effective, doubts, with_members)
+        return Inputs(scores, reported, effective, doubts, with_members, effective)
     columns.derive(reported)
     if effective.size and doubts.any():
         columns.derive(effective)
@@ -69,4 +71,5 @@ def read_inputs(records: Any, fleet: FleetConfig, program: Program, steps: Rows,
     def features_of(array: Rows) -> Rows:
         return np.ascontiguousarray(array[:, : columns.feature_count])
 
-    return Inputs(scores, features_of(reported), features_of(effective), features_of(doubts), with_members)
+    effective = features_of(effective)
+    return Inputs(scores, features_of(reported), effective, features_of(doubts), with_members, effective)

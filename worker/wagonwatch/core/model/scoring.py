@@ -9,7 +9,9 @@ import numpy as np
 from wagonwatch.core.events.batch import Events, Floats
 from wagonwatch.core.events.encoder import Encoder
 from wagonwatch.core.features.compile import compile_specs
+from wagonwatch.core.features.feature import NO_CELL
 from wagonwatch.core.features.kernel import Program, note_risks
+from wagonwatch.core.features.quality import IMPLAUSIBLE
 from wagonwatch.core.features.reader import Inputs, read_inputs
 from wagonwatch.core.model.risk_model import RiskModel, to_risk
 from wagonwatch.core.state.layout import REMEMBERED, Layout
@@ -23,6 +25,8 @@ class ScoredBatch:
     inputs: Inputs
     log_odds: Floats
     effective_log_odds: Floats
+    # Were each lone reading that is in doubt true. The same array as the last if there is no such reading.
+    unconfirmed_log_odds: Floats
 
 
 def extend_memos(memos: Sequence[str], model: RiskModel) -> list[str]:
@@ -53,7 +57,11 @@ class Scoring:
         program = Program(self.layout_spec, self.specs, self.bounded_specs, self.model.coding.known)
         inputs = read_inputs(records, self.model.fleet, program, steps, events)
         if not self.model.fleet.quality.hold_bad_inputs:
-            inputs.effective = inputs.reported
+            inputs.effective = inputs.unconfirmed = inputs.reported
+        elif inputs.doubts.any():
+            lone = (inputs.doubts == IMPLAUSIBLE) & (self.specs["feed"][: inputs.doubts.shape[1]] != NO_CELL)
+            if lone.any():
+                inputs.unconfirmed = np.where(lone, inputs.reported, inputs.effective)
         return inputs
 
     def score(self, records: Any, steps: Rows, events: Events) -> ScoredBatch:
@@ -64,7 +72,12 @@ class Scoring:
             effective = log_odds.copy()
             effective[doubted] = self.model.log_odds(inputs.effective[doubted])
         note_risks(records, inputs.scores, to_risk(log_odds), effective)
-        return ScoredBatch(inputs, log_odds, effective)
+        unconfirmed = effective
+        if inputs.unconfirmed is not inputs.effective:
+            doubted = (inputs.doubts == IMPLAUSIBLE).any(axis=1)
+            unconfirmed = effective.copy()
+            unconfirmed[doubted] = self.model.log_odds(inputs.unconfirmed[doubted])
+        return ScoredBatch(inputs, log_odds, effective, unconfirmed)
 
     def doubts(self, inputs: Inputs, rows: Any) -> Rows:
         """Each input's issue, if it has one, as an index into `ISSUES`."""
