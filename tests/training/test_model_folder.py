@@ -91,7 +91,7 @@ def test_the_working_directory_is_not_pulled_from_under_the_shell(tmp_path, plan
         ("lightgbm.txt", None, "is damaged"),
         ("manifest.json", b"[]", "is damaged"),
         ("manifest.json", None, "is not a model folder"),
-        ("manifest.json", json.dumps({"format": 2, "files": {}}).encode(), "Upgrade Wagonwatch"),
+        ("manifest.json", json.dumps({"format": 3, "files": {}}).encode(), "Upgrade Wagonwatch"),
     ],
 )
 def test_a_damaged_or_newer_folder_is_refused(tmp_path, planted_files, name, content, says):

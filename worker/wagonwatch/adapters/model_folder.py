@@ -7,11 +7,12 @@ import shutil
 import uuid
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 
-from wagonwatch.core.config.fleet import parse_fleet
+from wagonwatch.core.config.fleet import FleetConfig, parse_fleet
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.model.card import MODEL_FORMAT, ModelCard
@@ -39,10 +40,14 @@ _SCORERS: dict[str, Callable[[Mapping[str, bytes]], Scorer]] = {
 
 def seal(files: Mapping[str, bytes]) -> ModelFiles:
     """The files with their manifest, which gives the format, each file's hash and the model id."""
+    manifest = _manifest(files, json.loads(files[CARD])["format"])
+    return {**files, MANIFEST: json.dumps(manifest, indent=2).encode() + b"\n"}
+
+
+def _manifest(files: Mapping[str, bytes], model_format: int) -> dict[str, Any]:
     hashes = {name: hashlib.sha256(files[name]).hexdigest() for name in sorted(files) if name != MANIFEST}
     model_id = hashlib.sha256(json.dumps(hashes).encode()).hexdigest()[:16]
-    manifest = {"format": MODEL_FORMAT, "model_id": model_id, "files": hashes}
-    return {**files, MANIFEST: json.dumps(manifest, indent=2).encode() + b"\n"}
+    return {"format": model_format, "model_id": model_id, "files": hashes}
 
 
 def read_files(folder: Path) -> ModelFiles:
@@ -60,7 +65,7 @@ def read_files(folder: Path) -> ModelFiles:
 def open_model(files: Mapping[str, bytes], source: str) -> RiskModel:
     try:
         manifest = json.loads(files[MANIFEST])
-        expected = json.loads(seal(files)[MANIFEST])
+        expected = _manifest(files, manifest["format"])
         if manifest["format"] > MODEL_FORMAT:
             raise UserError(
                 f"The model in {source} has format {manifest['format']}. Upgrade Wagonwatch to use it."
@@ -71,8 +76,10 @@ def open_model(files: Mapping[str, bytes], source: str) -> RiskModel:
             ]
             raise ValueError(f"{', '.join(changed) or MANIFEST} changed after training")
         card = ModelCard.model_validate_json(files[CARD])
+        if card.format != manifest["format"]:
+            raise ValueError(f"{MANIFEST} changed after training")
         fleet = parse_fleet(files[FLEET].decode(), f"{source}/{FLEET}")
-        return RiskModel(manifest["model_id"], fleet, card, open_scorer(card.kind, files))
+        return assemble(manifest["model_id"], fleet, card, files)
     except (ValueError, KeyError, TypeError, ValidationError) as error:
         raise UserError(f"The model in {source} is damaged: {error}. Copy or train it again.") from None
 
@@ -85,13 +92,27 @@ def open_scorer(kind: str, files: Mapping[str, bytes]) -> Scorer:
     return _SCORERS[kind](files)
 
 
+def assemble(model_id: str, fleet: FleetConfig, card: ModelCard, files: Mapping[str, bytes]) -> RiskModel:
+    """The model that the card describes, with the trees or tables in `files`."""
+
+    def open_further(prefix: str) -> Scorer:
+        return open_scorer(card.kind, _under(prefix, files))
+
+    return RiskModel(model_id, fleet, card, open_scorer(card.kind, files), open_further)
+
+
+def _under(prefix: str, files: Mapping[str, bytes]) -> ModelFiles:
+    """The files whose names start with `prefix`, by the rest of their names."""
+    return {name.removeprefix(prefix): content for name, content in files.items() if name.startswith(prefix)}
+
+
 def open_trial(files: Mapping[str, bytes], model: RiskModel) -> RiskModel:
     """The model to test on `card.held_out`. An imported model has no trial, and stands for itself."""
-    own = {name.removeprefix(TRIAL): content for name, content in files.items() if name.startswith(TRIAL)}
+    own = _under(TRIAL, files)
     if not own:
         return model
     card = ModelCard.model_validate_json(own[CARD])
-    return RiskModel(f"{model.model_id}-trial", model.fleet, card, open_scorer(card.kind, own))
+    return assemble(f"{model.model_id}-trial", model.fleet, card, own)
 
 
 def open_background(files: Mapping[str, bytes], model: RiskModel) -> Floats:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
 from wagonwatch.core.config.fleet import Alerts, Probability
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 
 
 def logit(risk: float) -> float:
@@ -91,7 +91,19 @@ class Period(_Part):
     failures: int
 
 
+class FurtherCard(_Part):
+    """A further model over the same inputs: of one component's failures, or of one step of the outlook."""
+
+    # Starts the names of its files.
+    prefix: str
+    calibration: Calibration
+    # The mean of the component's or the horizon's risk over the training rows.
+    fleet_risk: float = Field(ge=0, le=1)
+    failures: int
+
+
 class ModelCard(_Part):
+    # That of the folder from which the model was opened.
     format: int = MODEL_FORMAT
     kind: Literal["lightgbm", "ebm"] = "lightgbm"
     calibration: Calibration = Calibration()
@@ -106,6 +118,9 @@ class ModelCard(_Part):
     held_out: Period | None = None
     # Chosen on the same rows as the model. `metrics` are those of the rule chosen without `held_out`.
     rule: Rule | None = None
+    # By component, and by the days of each horizon other than the label's.
+    parts: dict[str, FurtherCard] = {}
+    outlook: dict[float, FurtherCard] = {}
     threshold_basis: str = ""
     settings: dict[str, Any] = {}
     metrics: dict[str, Any] = {}

@@ -1,5 +1,7 @@
 """A calibrated model of failure risk, with its features and its explanations."""
 
+from collections.abc import Callable
+from functools import cached_property
 from itertools import zip_longest
 from typing import Protocol
 
@@ -8,7 +10,7 @@ import numpy as np
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.features.compile import compile_specs
-from wagonwatch.core.model.card import ModelCard
+from wagonwatch.core.model.card import FurtherCard, ModelCard
 from wagonwatch.core.model.coding import Coding
 from wagonwatch.core.state.layout import Layout
 from wagonwatch.core.state.record import Rows
@@ -35,13 +37,24 @@ def to_risk(log_odds: Floats) -> Floats:
 
 
 class RiskModel:
-    """`values` has the features in the order of `fleet.toml`, and categories as their keys."""
+    """`values` has the features in the order of `fleet.toml`, and categories as their keys.
 
-    def __init__(self, model_id: str, fleet: FleetConfig, card: ModelCard, scorer: Scorer) -> None:
+    `open_further` gives the scorer of a part or a horizon from its prefix, when that is first needed.
+    """
+
+    def __init__(
+        self,
+        model_id: str,
+        fleet: FleetConfig,
+        card: ModelCard,
+        scorer: Scorer,
+        open_further: Callable[[str], Scorer] | None = None,
+    ) -> None:
         self.model_id = model_id
         self.fleet = fleet
         self.card = card
         self.scorer = scorer
+        self._open_further = open_further
         self.coding = Coding(fleet, card.inputs)
         self.base_log_odds = card.calibration.slope * scorer.base_value + card.calibration.intercept
 
@@ -65,6 +78,44 @@ class RiskModel:
         gap = np.abs(contributions.sum(axis=1) + self.base_log_odds - log_odds).max(initial=0)
         if not gap <= _TOLERANCE:
             raise ArithmeticError(f"an explanation of model {self.model_id} misses its score by {gap}")
+
+    @cached_property
+    def parts(self) -> dict[str, "RiskModel"]:
+        """By component, the model of its failures within the same horizon. It takes the same `values`."""
+        return {component: self._further(card) for component, card in self.card.parts.items()}
+
+    @cached_property
+    def outlook_days(self) -> list[float]:
+        """Every horizon, the label's included, from the shortest to the longest."""
+        return sorted([self.fleet.label.horizon_days, *self.card.outlook])
+
+    def outlook(self, values: Floats, risk: Floats) -> Floats:
+        """A column of risks for each of `outlook_days`, given the rows' `risk` at the label's horizon.
+
+        Each horizon is reached from its neighbour on the side of the label's, so no row's risk can fall.
+        A shorter horizon's model gives the share of the neighbour's failures that come so soon. A longer
+        one's gives the risk of a wagon that has got through the neighbour's days.
+        """
+        days = self.outlook_days
+        own = days.index(self.fleet.label.horizon_days)
+        risks = np.empty((len(values), len(days)))
+        risks[:, own] = risk
+        for k in reversed(range(own)):
+            risks[:, k] = risks[:, k + 1] * self._outlook_steps[days[k]].risk(values)
+        for k in range(own + 1, len(days)):
+            risks[:, k] = risks[:, k - 1] + (1 - risks[:, k - 1]) * self._outlook_steps[days[k]].risk(values)
+        return risks
+
+    @cached_property
+    def _outlook_steps(self) -> dict[float, "RiskModel"]:
+        return {days: self._further(card) for days, card in self.card.outlook.items()}
+
+    def _further(self, further: FurtherCard) -> "RiskModel":
+        assert self._open_further
+        own = {"calibration": further.calibration, "fleet_risk": further.fleet_risk}
+        card = self.card.model_copy(update=own | {"parts": {}, "outlook": {}})
+        model_id = f"{self.model_id}/{further.prefix.rstrip('.')}"
+        return RiskModel(model_id, self.fleet, card, self._open_further(further.prefix))
 
     def bounded_specs(self, layout: Layout) -> Rows:
         """The specs of `fleet.columns`, with the bounds beyond which their data is not believed."""
