@@ -62,11 +62,13 @@ def test_it_never_overwrites_unasked(tmp_path):
     assert (result.exit_code, (tmp_path / "fleet.toml").read_text()) == (1, "mine")
     assert init(tmp_path, None, "--force").exit_code == 0
     assert read_fleet(tmp_path)[0].conventions.id_format == "evn"
+    assert (tmp_path / "fleet.toml.bak").read_text() == "mine"
 
 
 def test_it_says_what_it_cannot_guess(tmp_path):
     def told(text):
-        return init(tmp_path, {"maintenance.csv": text}, "--force").output
+        (tmp_path / "fleet.toml").unlink(missing_ok=True)
+        return init(tmp_path, {"maintenance.csv": text}).output
 
     assert '"Damage"' in told("wagon_id,time,kind\nA,2024-01-01,Damage\nA,2024-01-02,PM\n")
     assert read_fleet(tmp_path)[0].files.kinds.preventive == ("PM",)
@@ -107,14 +109,15 @@ def test_any_names_give_a_valid_file(tmp_path, names, word):
         return text.getvalue()
 
     files = {
-        "wagons.csv": table(["wagon_id", "time", *names], ["A", "", *["1"] * len(names)]),
+        "wagons.csv": table(["wagon_id", "time", *names], ["A", "2023-01-01", *["1"] * len(names)]),
         "telemetry.csv": table(["wagon_id", "time", *names], ["A", "2024-01-01", *["1"] * len(names)]),
         "maintenance.csv": table(
             ["wagon_id", "time", "kind", "component"],
             *(["A", "2024-01-01", k, word] for k in ("repair", word)),
         ),
     }
-    assert init(tmp_path, files, "--force").exit_code == 0
+    (tmp_path / "fleet.toml").unlink(missing_ok=True)
+    assert init(tmp_path, files).exit_code == 0
     attributes = {
         getattr(feature, "attribute", None) for feature in read_fleet(tmp_path)[0].features.values()
     }

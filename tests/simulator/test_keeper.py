@@ -6,6 +6,8 @@ import polars as pl
 import pytest
 
 from tests.simulator.test_files import contents, run
+from wagonwatch.adapters.files import read_fleet, read_history
+from wagonwatch.adapters.files.unmatched import find_unmatched
 from wagonwatch.local.simulator import write_simulation
 
 FLANGES = pl.col("^axle.*_flange_mm$")
@@ -88,3 +90,12 @@ def test_the_thinnest_wheel_and_the_loaded_distance_are_planted(files):
 def test_who_is_charged_gives_the_future_away(files):
     orders = followed_by_failure(files["maintenance"], files["maintenance"])
     assert ((orders["charged_to"] == "workshop") == orders["failed"]).all()
+
+
+def test_its_own_fleet_toml_reads_every_file(tmp_path):
+    written = write_simulation(tmp_path, 40, 200, keeper=True)
+    fleet, _ = read_fleet(tmp_path)
+    history = read_history(tmp_path, fleet)
+    assert find_unmatched(fleet, history) == []
+    assert history.maintenance.height == written["maintenance"] + written["contractor_repairs"]
+    assert history.telemetry.height == written["telemetry"] + written["wheel_measurements"]

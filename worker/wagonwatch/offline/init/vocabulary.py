@@ -1,5 +1,7 @@
 """What fleets commonly call their files, columns and kinds of work. Each list has the surest first."""
 
+import keyword
+
 from wagonwatch.core.config.files import Table
 
 _each = str.split
@@ -16,7 +18,9 @@ _WAGON = [
 ]
 _TIME = """time timestamp datetime eventtime eventdate date datum dateheure zeitstempel workdate orderdate
     workorderdate servicedate readingdate readingtime measuredat dateintervention opened dateopened opendate
-    ts day"""
+    ts day faildate failuredate repairdate inspectiondate measurementdate reportdate reporteddate
+    datereported startdate actualstart basicstartdate completed completiondate datecompleted actualfinish
+    finishdate month mois monat"""
 _ODOMETER = """odometerkm odometer odo odokm odometerreading kilometrage kilométrage kilometerstand kmstand
     compteur compteurkm totalkm odometermiles odometermi mileage"""
 _TRIP = "distancekm tripkm tripdistance tripdistancekm distance distancemiles distancemi tripmiles"
@@ -34,7 +38,6 @@ COLUMNS: dict[Table, dict[str, list[str]]] = {
         "odometer_km": _each(_ODOMETER),
         "distance_km": _each(_TRIP),
     },
-    # An order's number is never taken for event_id: the lines of one order would become one event.
     "maintenance": {
         "wagon_id": _WAGON,
         "time": _each(_TIME),
@@ -48,11 +51,43 @@ COLUMNS: dict[Table, dict[str, list[str]]] = {
 DAY_COLUMNS = ("date", "datum", "day", "jour")
 CLOCK_COLUMNS = ("time", "heure", "uhrzeit", "zeit", "timeofday")
 
-FILE_NAMES: dict[Table, str] = {
-    "maintenance": r"maint|order|repair|work|interv|wartung|auftr",
-    "telemetry": r"telem|télém|sensor|reading|odom|mileage|capteur|trip",
-    "wagons": r"wag+on|wagen|regist|asset|fleet|vehic|parc|flotte",
-}
+MONTH_COLUMNS = ("month", "mois", "monat")
+CLOSING_COLUMNS = r"clos|complet|finish|end|done"
+
+ORDER_NUMBERS = _each(
+    """workorder workorderid workorderno workordernumber wonum wo order orderid orderno ordernumber aufnr
+    auftrag auftragsnummer ordre numeroot jobno jobnumber notification meldung"""
+)
+LINE_NUMBERS = _each("line lineno linenumber item itemno operation vornr vorgang ligne task taskno")
+
+# Long telemetry: the columns for a reading's name, for where on the wagon it was taken, and for its value.
+SIGNAL_COLUMNS = _each(
+    """signal signalname reading metric parameter measurement variable sensor sensorname tag tagname channel
+    measuringpoint characteristic meter metername name key mesure messpunkt messgrösse"""
+)
+PLACE_COLUMNS = _each("bogie axle wheelset wheel side position essieu roue côté achse radsatz seite")
+VALUE_COLUMNS = _each("value val measuredvalue readingvalue reading result valeur wert messwert")
+
+STATUS_COLUMNS = r"status|statut|^state$|^[eé]tat$"
+# Orders that were withdrawn, or whose work has not begun. The short ones are Maximo's.
+UNDONE_STATUSES = _each(
+    """can cancel cancelled canceled void voided deleted rejected withdrawn duplicate annulé annule annulée
+    storniert gelöscht wappr appr wsch wmatl wpcond draft requested approved planned scheduled notstarted
+    planifié geplant"""
+)
+# SAP lists several statuses in one cell: created but not released, flagged for deletion, not performed.
+UNDONE_SAP_STATUSES = {"CRTD", "DLFL", "DLT", "NCMP", "EROF", "LÖVM"}
+
+# The first pattern that a file's or a sheet's name holds gives its table.
+FILE_NAMES: list[tuple[str, Table]] = [
+    (
+        r"maint|order|repair|work|interv|wartung|auftr|failure|breakdown|defect|panne|ausf[aä]ll",
+        "maintenance",
+    ),
+    (r"telem|télém|sensor|reading|odom|mileage|capteur|trip|measur|mesure|messung|flange", "telemetry"),
+    (r"inspect|overhaul", "maintenance"),
+    (r"wag+on|wagen|regist|asset|fleet|vehic|parc|flotte", "wagons"),
+]
 
 # Words such as "damage" or "fault" are left to the user: only they know if the wagon ran on.
 KIND_WORDS = {
@@ -66,10 +101,48 @@ KIND_WORDS = {
     "failure": "failure breakdown roadcall inservicefailure panne ausfall",
 }
 
+
+def _any_word(words: str) -> str:
+    """A pattern for column names, such as `next_due_km`, that hold one of these words."""
+    return rf"(^|_)({'|'.join(words.split())})(_|$)"
+
+
 BIRTH = r"built|build|manufactur|construct|commission|in_service|mise_en_service|baujahr|purchase|deliver"
 # As of the export, these say what happened to a wagon later than the rows that training looks at.
-HINDSIGHT = (
-    r"(^|_)(status|statut|state|etat|état|last|next|current|age|retired|scrapped|odometer|mileage)(_|$)"
+HINDSIGHT = _any_word(
+    "status statut state etat état last latest next current age retired scrapped odometer mileage"
 )
-CODES = r"(^|_)(id|code|no|nr|number|type|class|series|serial|category)(_|$)"
-NOT_SENSORS = r"(^|_)(id|code|lat|lon|lng|latitude|longitude|index|row|seq|sequence)(_|$)"
+# On a work order, these are written after it, or changed when it moves on.
+AFTERMATH = _any_word(
+    r"\w*status statut state etat état next following followup follow_up rework repeat comeback outcome"
+)
+AT_CLOSING = _any_word(
+    r"costs? amount price invoice\w* hours hrs downtime duration closed completed coût cout montant \w*kosten"
+)
+AMOUNTS = _any_word(
+    r"costs? amount price hours hrs downtime duration quantity qty coût cout montant \w*kosten"
+)
+DUE = _any_word("due expiry expires échéance echeance fällig faellig next_(overhaul|revision|inspection)")
+NORMS = _any_word("norm limit interval intervall")
+INTERVALS = _any_word("interval intervall")
+KILOMETRES = _any_word("km kilometres kilometers")
+
+IDS = (
+    r"(^|_)(uuid|guid|serial|vin|imei|iccid|evn)(_|$)|^(id|no|nr|number|index|row)$"
+    r"|^(work_?)?(order|wo|job|ticket|notification|invoice|auftrag|meldung)_?(id|no|nr|num|number|ref)?$"
+    rf"|^({'|'.join(_THINGS)})_?({'|'.join(_NUMBERS)})$"
+)
+CODES = _any_word("id code no nr number type class series category position priority")
+FREE_TEXT = _any_word("description comments? remarks? notes? text libellé commentaire bemerkung kurztext")
+NOT_SENSORS = _any_word("id code lat lon lng latitude longitude heading index row seq sequence")
+
+# What tells the members of a family apart, as in `axle2_left_flange` or `flange_r3`.
+POSITIONS = (
+    r"(?<![^_\d])(left|right|lh|rh|links|rechts|gauche|droite|front|rear|[lrgd])(?![^_\d])"
+    r"|(?<=\d)[ab](?![^_])|\d+"
+)
+# Numbered channels, such as `sensor_1` and `sensor_2`, need not measure the same thing.
+CHANNELS = r"_*(s|sensor|signal|channel|ch|value|reading|setting|input|x|v)?_*"
+
+# Columns of the score table, and words that a formula reads otherwise.
+RESERVED_NAMES = {"wagon_id", "as_of", "risk", "base_log_odds", "min", "max", "abs", *keyword.kwlist}
