@@ -6,7 +6,7 @@ An event is the JSON object of its topic, with `datetime` times and a `topic` ke
 import datetime as dt
 import re
 import statistics
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from functools import cached_property
 from itertools import pairwise, takewhile
 from zoneinfo import ZoneInfo
@@ -230,12 +230,17 @@ class Wagon:
         return self.max_km_per_day * 1000 * (span / DAY)
 
     @cached_property
-    def odometer(self):
-        """The first reading and the last of each bucket, less the wild ones."""
+    def all_odometer(self):
+        """The first reading and the last of each bucket."""
         given = [event for event in self.telemetry if "odometer_km" in event]
         readings = sorted((minute(event["time"]), metres(event["odometer_km"])) for event in given)
         lasts = {self.bucket(reading[0]): reading for reading in readings[1:]}
-        kept, waiting = readings[:1], list(lasts.values())
+        return readings[:1] + list(lasts.values())
+
+    @cached_property
+    def odometer(self):
+        """The same, less the wild ones."""
+        kept, waiting = self.all_odometer[:1], self.all_odometer[1:]
         while waiting:
             suspects = waiting[:1]
             if not self.possible(kept[-1], waiting[0]):
@@ -260,10 +265,12 @@ class Wagon:
         for time, distance in sorted((minute(e["time"]), metres(e["distance_km"])) for e in given):
             first = firsts.setdefault(self.bucket(time), time)
             sums[first] = sums.get(first, 0) + distance
-        return [
-            (time, sums[time] if sums[time] <= self.reach(min(time - before, 31 * DAY) + DAY) else 0)
-            for before, time in pairwise([ALWAYS, *sums])
-        ]
+        reading_times = [time for time, _ in self.all_odometer]
+        judged = []
+        for last_trip, time in pairwise([ALWAYS, *sums]):
+            before = max([last_trip, *reading_times[: bisect_right(reading_times, time)][-1:]])
+            judged.append((time, sums[time] if self.possible((before, 0), (time, sums[time])) else 0))
+        return judged
 
     def run_by(self, end):
         """Metres run before `end`: odometer steps, and the trips that none of those steps covers."""

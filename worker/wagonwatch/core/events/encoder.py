@@ -92,7 +92,7 @@ class Encoder:
     def value(self, need: AttributeNeed | DetailNeed, given: Scalar | None, categories: Categories) -> float:
         """An attribute or a detail as the record keeps it. Raises `ValueError` if it is unreadable."""
         text = "" if given is None or given != given else as_text(given)
-        if not text:
+        if not text or (need.form != "category" and text.lower() == "nan"):
             return math.nan
         field = "attributes" if isinstance(need, AttributeNeed) else "details"
         if need.form == "category":

@@ -12,7 +12,7 @@ from wagonwatch.core.compiled.jit import helper
 from wagonwatch.core.state import record as rec
 from wagonwatch.core.state.record import ODOMETER, ONE, PACKED_DISTANCE, TRIPS, ZERO, Record, Row, Rows
 from wagonwatch.core.state.tables import head, insert, move_up, remove, rows, touch
-from wagonwatch.core.times import DAY, FOREVER, MINUTE
+from wagonwatch.core.times import DAY, FOREVER, MINUTE, NEVER
 
 POINT = np.dtype([("minute", "i8"), ("run", "i8"), ("odometer", "i8")])
 # The `odometer` of a point that comes from a trip.
@@ -30,8 +30,6 @@ _COMPACT_EVERY = 14 * DAY
 _SPARE_ROWS = 8192
 # A faulty device repeats one value, often 0. After this long the value is believed.
 _STUCK_MINUTES = 92 * _DAY_MINUTES
-# One trip may be a whole month's running, but a longer silence does not make a longer trip possible.
-_LONGEST_TRIP_MINUTES = 31 * _DAY_MINUTES
 
 
 @helper()
@@ -153,12 +151,20 @@ def _fits(layout: Row, earlier: int, later: int) -> bool:
 
 @helper()
 def _trip_metres(record: Record, layout: Row, trips: Rows, i: int) -> int:
-    """Like an odometer's step, a trip adds nothing if the wagon cannot have run it since the one before."""
+    """Like an odometer's step, a trip adds nothing if the wagon cannot have run it since its last record.
+
+    A wagon's first record is believed, since it may be all that the wagon had run until then.
+    """
     metres = int64(trips[i] & _METRES)
-    if _minute(trips[i]) * MINUTE < head(record).distance_floor:
-        return metres  # `compact` has judged it, and may have added others to it.
-    since = _minute(trips[i]) - _minute(trips[i - 1]) if i else _LONGEST_TRIP_MINUTES
-    return metres if _is_possible(layout, metres, min(since, _LONGEST_TRIP_MINUTES)) else ZERO
+    minute = _minute(trips[i])
+    # Before the floor, `compact` has judged it, and may have added others to it.
+    if _is_possible(layout, metres, ZERO) or minute * MINUTE < head(record).distance_floor:
+        return metres
+    readings = rows(record, ODOMETER, PACKED_DISTANCE)
+    earlier = _rows_before(readings, minute + 1)
+    last_reading = _minute(readings[earlier - 1]) if earlier else NEVER
+    last_trip = _minute(trips[i - 1]) if i else NEVER
+    return metres if _is_possible(layout, metres, minute - max(last_reading, last_trip)) else ZERO
 
 
 @helper()
@@ -336,13 +342,7 @@ def _drop_before(record: Record, layout: Row, points: Rows, anchor: int) -> None
     head(record).distance_base = points[anchor].run
     packed = points[anchor].minute << _METRE_BITS | points[anchor].odometer
     remove(record, ODOMETER, ZERO, _rows_below(rows(record, ODOMETER, PACKED_DISTANCE), packed))
-    trips = rows(record, TRIPS, PACKED_DISTANCE)
-    last = _rows_before(trips, points[anchor].minute + 1) - 1
-    if last >= 0:
-        # Its time stays, since the next trip is judged by it.
-        trips[last] &= ~_METRES
-        touch(record, TRIPS, last)
-        remove(record, TRIPS, ZERO, last)
+    remove(record, TRIPS, ZERO, _rows_before(rows(record, TRIPS, PACKED_DISTANCE), points[anchor].minute + 1))
 
 
 @helper()
