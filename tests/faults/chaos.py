@@ -1,4 +1,4 @@
-"""Faults chosen by a seed, under steady traffic, and then the verifier's verdict.
+"""Faults chosen by a seed, under steady traffic on three brokers, and then the verifier's verdict.
 
     python -m tests.faults.chaos --events 1000000 --workers 3 --faults 50 --seed 1
 
@@ -20,7 +20,7 @@ from tests.faults import verifier
 from tests.faults.cluster import ClusterHarness
 from tests.faults.launcher import until
 from tests.faults.servers import LoggedRedis, ReplyLoser
-from wagonwatch.local.apache_kafka import ApacheKafka
+from wagonwatch.local.apache_kafka import KafkaCluster
 
 POINTS = (
     *(
@@ -35,7 +35,8 @@ POINTS = (
 )
 FAULTS = (
     *("kill", "kill_at_a_step", "freeze", "sigterm", "scale_out_and_in"),
-    *("broker_restart", "broker_freeze", "refused_produces", "lost_acknowledgement"),
+    *("leader_killed", "leader_hung", "coordinator_hung", "brokers_freeze"),
+    *("refused_produces", "lost_acknowledgement"),
     *("redis_restart", "redis_full", "redis_loses_writes", "lost_reply"),
     *("kill_and_lost_writes", "freeze_and_lost_writes"),
 )
@@ -89,17 +90,23 @@ class Chaos:
         self._flow()
         self._dismiss(added)
 
-    def broker_restart(self):
-        self.all_started()
-        self.cluster.kafka.kill()
-        self._flow()
-        self.cluster.kafka.start()
+    def leader_killed(self):
+        self._lose_broker(self._leader(), signal.SIGKILL)
 
-    def broker_freeze(self):
+    def leader_hung(self):
+        self._lose_broker(self._leader(), signal.SIGSTOP)
+
+    def coordinator_hung(self):
+        self._lose_broker(self.cluster.coordinator(), signal.SIGSTOP)
+
+    def brokers_freeze(self):
+        """All three at once."""
         self.all_started()
-        os.kill(self.cluster.kafka.pid, signal.SIGSTOP)
+        for node in self.cluster.kafka.nodes.values():
+            os.kill(node.pid, signal.SIGSTOP)
         self._flow(2 * self.cluster.session_seconds)
-        os.kill(self.cluster.kafka.pid, signal.SIGCONT)
+        for node in self.cluster.kafka.nodes.values():
+            os.kill(node.pid, signal.SIGCONT)
 
     def refused_produces(self):
         with self.cluster.refusing(self.topic):
@@ -138,6 +145,18 @@ class Chaos:
     def freeze_and_lost_writes(self):
         mark = self._mark()
         self.freeze(lambda: self.cluster.redis.lose_writes(mark))
+
+    def _leader(self):
+        return until(lambda: self.cluster.leader_of(self.topic), "a leader")
+
+    def _lose_broker(self, node_id, number):
+        """It stays away until the workers have caught up without it."""
+        self.all_started()
+        with self.cluster.without_broker(node_id, number):
+            self._flow()
+            self.cluster.wait_for_failover(node_id)
+            self._flow()
+            self.cluster.drain(600)
 
     def _hire(self):
         return self.cluster.worker("--stream-length", 10**9)
@@ -214,7 +233,7 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="wagonwatch-chaos-"))
     print(f"The workers' logs are in {folder}.")
     with ExitStack() as stack:
-        kafka = stack.enter_context(ApacheKafka())
+        kafka = stack.enter_context(KafkaCluster())
         cluster, proxy = stack.enter_context(
             chaos_cluster(kafka, folder, given.events, given.workers, given.seed)
         )

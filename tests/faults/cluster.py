@@ -1,13 +1,14 @@
 """One deployment under test: its topics, its traffic, its workers, and the verdict on them."""
 
 import json
+import os
 import signal
 import uuid
 from collections import Counter
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import count
 
-from confluent_kafka import OFFSET_END, TopicPartition
+from confluent_kafka import OFFSET_END, KafkaException, TopicPartition
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -20,7 +21,7 @@ from tests.faults import verifier
 from tests.faults.launcher import Command, until
 from tests.faults.traffic import Traffic, model_files
 from wagonwatch.adapters.model_folder import write_model
-from wagonwatch.adapters.topics import create_topics
+from wagonwatch.local.embedded_broker import EmbeddedBroker
 from wagonwatch.local.services import environment, local_settings
 
 SESSION_SECONDS = 2
@@ -34,10 +35,11 @@ class ClusterHarness:
         self.environment, self.session_seconds = environment(self.settings), SESSION_SECONDS
         self.workers, self._numbers, self._ends = [], count(1), ExitStack()
         write_model(model_files(), self.model)
-        create_topics(self.settings, partitions)
+        self.run("topics", "create", "--partitions", partitions)
         self.admin = AdminClient({"bootstrap.servers": kafka.address, "log_level": 0})
         # Every topic that is left slows the broker's next start.
-        self._ends.callback(self.delete, *self.names.inputs, *self.names.outputs)
+        if not isinstance(kafka, EmbeddedBroker):
+            self._ends.callback(self.delete, *self.names.inputs, *self.names.outputs)
         self.traffic = self._ends.enter_context(closing(Traffic(self.settings, partitions, **traffic)))
         self.send = self.traffic.send
 
@@ -126,22 +128,78 @@ class ClusterHarness:
         assert not problems, (Counter(problem.kind for problem in problems), problems[:5])
         assert self.observed.stream
 
+    def leader_of(self, topic, partition=0):
+        """The id of the broker that leads it, or None if that cannot be learnt just now."""
+        with suppress(KafkaException):
+            return self.admin.list_topics(topic, timeout=1).topics[topic].partitions[partition].leader
+        return None
+
+    def coordinator(self):
+        """The id of the broker that runs the workers' group. The offsets topic has one partition."""
+        return until(lambda: self.leader_of("__consumer_offsets"), "the coordinator")
+
     @contextmanager
-    def refusing(self, topic):
-        """The broker refuses every write to this topic."""
-        self._limit(topic, 10)
+    def without_broker(self, node_id, number):
+        """One broker of three gets SIGSTOP or SIGKILL. Afterwards it is brought back, and catches up."""
+        node = self.kafka.nodes[node_id]
+        if number == signal.SIGKILL:
+            node.kill()
+        else:
+            os.kill(node.pid, number)
         try:
             yield
         finally:
-            self._limit(topic, 1_048_588)
+            if number == signal.SIGKILL:
+                node.start()
+            else:
+                os.kill(node.pid, signal.SIGCONT)
+        until(lambda: all(len(p.isrs) == 3 for p in self._partitions_seen_by(node_id)), "every replica", 180)
 
-    def _limit(self, topic, size):
-        entry = ConfigEntry("max.message.bytes", str(size), incremental_operation=AlterConfigOpType.SET)
-        _wait(
-            self.admin.incremental_alter_configs(
-                [ConfigResource("topic", topic, incremental_configs=[entry])]
-            )
+    def wait_for_failover(self, lost_id):
+        """Until Kafka has given all that this broker led to the others."""
+        witness = next(node_id for node_id in self.kafka.nodes if node_id != lost_id)
+        until(
+            lambda: all(p.leader not in (lost_id, -1) for p in self._partitions_seen_by(witness)),
+            "new leaders",
         )
+
+    def _partitions_seen_by(self, node_id):
+        def ask():
+            # A new client, so that no other broker answers.
+            client = AdminClient({"bootstrap.servers": self.kafka.nodes[node_id].address, "log_level": 0})
+            with suppress(KafkaException):
+                topics = client.list_topics(timeout=1).topics
+                return [partition for topic in topics.values() for partition in topic.partitions.values()]
+
+        return until(ask, "a broker's answer")
+
+    @contextmanager
+    def refusing(self, topic):
+        """The broker refuses every write to this topic."""
+        self.configure(topic, {"max.message.bytes": 10})
+        try:
+            yield
+        finally:
+            self.configure(topic, {"max.message.bytes": 1_048_588})
+
+    def configure(self, topic, settings):
+        entries = [
+            ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET)
+            for name, value in settings.items()
+        ]
+        resource = ConfigResource("topic", topic, incremental_configs=entries)
+        _wait(self.admin.incremental_alter_configs([resource]))
+        for name, value in settings.items():
+            self.expect_setting(topic, name, value)
+
+    def expect_setting(self, topic, name, value):
+        """A change takes a moment to reach a broker."""
+
+        def read():
+            (future,) = self.admin.describe_configs([ConfigResource("topic", topic)]).values()
+            return future.result(60)[name].value
+
+        until(lambda: read() == str(value), f"{name}={value} on {topic}", 20)
 
     def expire(self, *topics):
         """As retention would, remove all that these topics hold."""

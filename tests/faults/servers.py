@@ -12,7 +12,7 @@ import redis
 
 from tests.faults.launcher import until
 from wagonwatch.local.processes import LOOPBACK, free_port
-from wagonwatch.local.redis_server import RedisServer
+from wagonwatch.local.redis_server import RedisServer, redis_program
 
 
 class LoggedRedis(RedisServer):
@@ -48,6 +48,32 @@ class LoggedRedis(RedisServer):
         self.start()
         del self.extra_args[-2:]
         self.client.config_set("appendonly", "yes")
+
+    def close(self):
+        self.client.close()
+        super().close()
+
+
+class Sentinel(RedisServer):
+    """It watches `primary` under the name `fleet`, and asks for the password `watch`."""
+
+    def __init__(self, primary):
+        super().__init__()
+        self.primary = primary
+        self.client = redis.Redis(LOOPBACK, self.port, password="watch")
+
+    def _command(self):
+        config = self.folder / "sentinel.conf"
+        config.write_text(
+            f"bind {LOOPBACK}\nport {self.port}\ndir {self.folder}\nrequirepass watch\n"
+            f"sentinel monitor fleet {LOOPBACK} {self.primary.port} 1\n"
+            "sentinel down-after-milliseconds fleet 1000\n"
+            "sentinel failover-timeout fleet 5000\n"
+        )
+        return [redis_program(), config, "--sentinel"]
+
+    def _ready(self, output):
+        return "+monitor master" in output
 
     def close(self):
         self.client.close()

@@ -61,6 +61,11 @@ def test_a_redis_out_of_memory(cluster):
     client.config_set("maxmemory", client.info("memory")["used_memory"] + 200_000)
     cluster.send_until(lambda: "OutOfMemoryError" in worker.output, "a refusal")
     cluster.send(300)
+    # As if its last report were long past: it must be able to make another.
+    client.config_set("maxmemory", 1)
+    client.delete(f"{cluster.settings.prefix}:workers")
+    until(lambda: "OutOfMemoryError" in cluster.run("status"), "the cause in the status", 30)
+    assert "Workers       1" in cluster.run("status")
     client.config_set("maxmemory", 0)
     cluster.verify()
 

@@ -10,6 +10,7 @@ from tests.faults.cluster import ClusterHarness
 from tests.faults.launcher import until
 from tests.faults.servers import LoggedRedis
 from tests.harness import Site
+from wagonwatch.local.embedded_broker import EmbeddedBroker
 
 COMMIT_AND_RELAY = [
     "before-commit",
@@ -115,13 +116,31 @@ def test_sigterm_drains_the_batch_in_hand(cluster):
 @pytest.mark.parametrize(
     ("stall", "cause"), [("fetch-hangs", "stopped polling"), ("fetch-brings-nothing", "make no progress")]
 )
-def test_a_stalled_consumer_fails_its_health_check(cluster, stall, cause):
+def test_a_stalled_consumer_fails_its_health_check_and_then_exits(cluster, stall, cause):
     worker = cluster.serving("--stall-seconds", 3)
     until(lambda: worker.ask("/readyz")[0] == 200, "readiness")
     worker.arm(stall)
     cluster.send_until(lambda: cause in worker.ask("/healthz")[1], "the check to fail")
     assert worker.ask("/healthz")[0] == 503
     assert worker.ask("/readyz")[0] == 503
+    assert worker.finish(30) == 1
+    assert cause in worker.output.splitlines()[-1]
+    cluster.worker()
+    cluster.verify()
+
+
+def test_a_worker_that_was_paused_joins_its_group_again_on_the_embedded_broker(tmp_path):
+    """There a rebalance lasts nearly a session, so the periodic commit of offsets always falls within it."""
+    with EmbeddedBroker() as kafka, LoggedRedis() as redis, ClusterHarness(kafka, redis, tmp_path) as cluster:
+        cluster.session_seconds = 4
+        worker = cluster.serving()
+        worker.signal(signal.SIGSTOP)
+        time.sleep(2 * cluster.session_seconds)
+        worker.wake()
+        cluster.send(300)
+        cluster.drain(30)
+        assert worker.status is None
+        assert worker.ask("/readyz")[0] == 200
 
 
 def test_a_bug_in_a_rebalance_stops_the_worker_so_that_others_get_its_partitions(cluster):

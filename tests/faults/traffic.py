@@ -99,6 +99,10 @@ class Traffic:
                 "message.timeout.ms": 0,
                 "queue.buffering.max.messages": 0,
                 "reconnect.backoff.max.ms": 500,
+                # Or it would take minutes to leave a broker that hangs.
+                "topic.metadata.refresh.interval.ms": 1000,
+                "socket.timeout.ms": 3000,
+                "request.timeout.ms": 3000,
                 "delivery.report.only.error": True,
                 "on_delivery": lambda error, _: self._failures.append(error),
                 "log_level": 0,

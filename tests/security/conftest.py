@@ -91,7 +91,7 @@ def documented_kafka_acls():
     ):
         match = admin.ACLResourcePatternType["PREFIXED" if name.endswith("*") else "LITERAL"]
         resource = admin.ResourcePattern(admin.ResourceType[kind.upper()], name.rstrip("*"), match)
-        for operation in operations.upper().split(", "):
+        for operation in operations.replace("Configs", "_Configs").upper().split(", "):
             allow = admin.ACLPermissionType.ALLOW
             yield admin.ACL(f"User:{user}", "*", admin.ACLOperation[operation], allow, resource)
 

@@ -65,7 +65,7 @@ def reaches_the_terminal(record):
 )
 def test_kafka(refusal, kafka_env, locked_kafka, pem, changes, words, monkeypatch):
     if re.search("sign-in|KAFKA_SASL", words):  # kafka-python goes on trying for this long.
-        monkeypatch.setattr("wagonwatch.adapters.kafka.admin.SIGN_IN_MS", 1000)
+        monkeypatch.setenv("WAGONWATCH_KAFKA_CONNECT_SECONDS", "1")
     changes = {name: value.format(pem=pem, kafka=locked_kafka) for name, value in changes.items()}
     assert re.search(words, refusal("topics create", kafka_env, changes))
 

@@ -17,11 +17,13 @@ import httpx
 import pytest
 import redis
 from aiokafka.conn import create_conn
-from kafka import KafkaProducer
+from kafka import KafkaAdminClient, KafkaProducer
+from kafka.admin import ConfigResource
 
 from tests.deploy.tools import ROOT, eventually, invoke
 from tests.harness import WAGONWATCH, wagonwatch
 from wagonwatch.adapters.kafka import compat
+from wagonwatch.adapters.kafka.topic_settings import check_topics
 from wagonwatch.adapters.redis.client import connect
 from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.redis.partition_store import PartitionStore
@@ -187,7 +189,7 @@ def test_a_tls_connection_closes_without_waiting_for_the_broker(env, locked_kafk
         host, port = locked_kafka.address.split(":")
         compat.install()
         options = Settings.load().kafka_client()
-        del options["bootstrap_servers"]
+        del options["bootstrap_servers"], options["connections_max_idle_ms"], options["metadata_max_age_ms"]
         connection = await create_conn(host, int(port), **options)
         os.kill(locked_kafka.pid, signal.SIGSTOP)
         try:
@@ -257,3 +259,18 @@ def test_a_worker_with_a_wrong_password_logs_one_error(env, simulated):
     assert (done.returncode, error["level"]) == (1, "ERROR")
     assert "WAGONWATCH_REDIS_PASSWORD" in error["message"]
     assert "n0t-the-passw0rd" not in done.stdout + done.stderr
+
+
+def test_topic_settings_that_an_account_may_not_read_or_change(env, locked_kafka):
+    with patch.dict(os.environ, env | as_user("reader")):
+        (note,) = check_topics(Settings.load())
+    assert "have not been checked" in note
+    assert "DescribeConfigs" in invoke(env | as_user("reader"), "topics", "repair", status=1).output
+
+    with KafkaAdminClient(bootstrap_servers=locked_kafka.plain_address) as client:
+        client.alter_configs([ConfigResource("TOPIC", "wagonwatch.alerts", {"retention.ms": "60000"})])
+    eventually(lambda: "retention.ms=60000" in invoke(env, "topics", "create").output)
+    refusal = invoke(env, "topics", "repair", status=1).output
+    assert "retention.ms=-1 on wagonwatch.alerts" in refusal
+    invoke(env | as_user("installer"), "topics", "repair")
+    eventually(lambda: "retention.ms" not in invoke(env, "topics", "create").output)

@@ -4,7 +4,7 @@ import os
 import ssl
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import Field, FilePath, SecretStr, ValidationError
@@ -13,7 +13,11 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from wagonwatch.core.errors import UserError
 from wagonwatch_schemas.names import DEFAULT_PREFIX, Names
 
-SECRETS = ("redis", "kafka_password", "redis_password")
+SECRETS = ("redis", "kafka_password", "redis_password", "redis_sentinel_password")
+# How often a client asks who leads each partition. Nothing else tells it that a hung broker was replaced.
+_METADATA_MS = 3000
+
+Seconds = Annotated[float, Field(ge=1, le=3600)]
 
 
 class Settings(BaseSettings):
@@ -33,12 +37,25 @@ class Settings(BaseSettings):
     kafka_sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
     kafka_username: str | None = None
     kafka_password: SecretStr | None = None
+    kafka_connect_seconds: Seconds = 5
+    kafka_request_seconds: Seconds = 15
+    # Cloud load balancers drop a connection without a word after four minutes or more.
+    kafka_idle_seconds: Seconds = 180
+    # Topic settings that are not to be checked, with commas between.
+    kafka_accept: str = ""
 
     redis_username: str | None = None
     redis_password: SecretStr | None = None
     redis_ca_file: FilePath | None = None
     redis_cert_file: FilePath | None = None
     redis_key_file: FilePath | None = None
+    redis_sentinel_username: str | None = None
+    redis_sentinel_password: SecretStr | None = None
+    redis_connect_seconds: Seconds = 5
+    # Readers of the alert stream ask Redis to wait for some seconds before it answers.
+    redis_request_seconds: float = Field(20, ge=10, le=3600)
+
+    forward_ca_file: FilePath | None = None
 
     @classmethod
     def load(cls, **flags: Any) -> "Settings":
@@ -68,7 +85,14 @@ class Settings(BaseSettings):
 
     def kafka_client(self) -> dict[str, Any]:
         """Connection arguments, which kafka-python and aiokafka spell alike."""
-        options: dict[str, Any] = {"bootstrap_servers": self.brokers, "security_protocol": "PLAINTEXT"}
+        options: dict[str, Any] = {
+            "bootstrap_servers": self.brokers,
+            "client_id": self.prefix,
+            "security_protocol": "PLAINTEXT",
+            "request_timeout_ms": round(1000 * self.kafka_request_seconds),
+            "connections_max_idle_ms": round(1000 * self.kafka_idle_seconds),
+            "metadata_max_age_ms": _METADATA_MS,
+        }
         # A password crosses the network unprotected only if that is asked for by name.
         implied = self.kafka_sasl or self.kafka_ca_file or self.kafka_cert_file
         tls = bool(implied) if self.kafka_tls is None else self.kafka_tls
@@ -84,6 +108,14 @@ class Settings(BaseSettings):
             }
         return options
 
+    def forward_tls(self) -> ssl.SSLContext | None:
+        """Trusts the given authority beside the system's. None if there is none."""
+        if not self.forward_ca_file:
+            return None
+        context = _tls_context("FORWARD", self.forward_ca_file, cert=None, key=None)
+        context.load_default_certs()
+        return context
+
     def _check_kafka(self) -> None:
         # Messages name the brokers, so these must hold no password.
         if "@" in self.kafka:
@@ -91,6 +123,8 @@ class Settings(BaseSettings):
                 "WAGONWATCH_KAFKA or --kafka must be a list such as host:9092,other:9092. "
                 "The user goes in WAGONWATCH_KAFKA_USERNAME, and the password in WAGONWATCH_KAFKA_PASSWORD."
             )
+        if self.kafka_idle_seconds <= self.kafka_request_seconds:
+            raise UserError("WAGONWATCH_KAFKA_IDLE_SECONDS must be above WAGONWATCH_KAFKA_REQUEST_SECONDS.")
         sign_in = (self.kafka_sasl, self.kafka_username, self.kafka_password)
         if any(sign_in) and not all(sign_in):
             raise UserError(

@@ -6,6 +6,7 @@ from typing import Any
 from kafka import errors
 
 from wagonwatch.adapters.kafka.admin import admin, consumer, is_embedded
+from wagonwatch.adapters.kafka.topic_settings import wanted_settings
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.core.errors import UserError
 from wagonwatch_schemas.names import Names
@@ -14,42 +15,35 @@ __all__ = ["admin", "consumer", "create_topics", "is_embedded", "partition_count
 
 DEFAULT_PARTITIONS = 12
 EMBEDDED_PARTITIONS = 4
-INPUT_RETENTION_DAYS = 30
 
 
 def partition_counts(settings: Settings) -> dict[str, int]:
     """For each of our topics that exists."""
     with admin(settings) as client:
-        return _counts(client, _configs(settings.names))
+        return _counts(client, _topics(settings.names))
 
 
 def create_topics(settings: Settings, partitions: int | None = None, replication: int | None = None) -> int:
     """Create the missing topics, leave the others as they are, and return the partition count of all."""
-    configs = _configs(settings.names)
+    topics = _topics(settings.names)
     embedded = is_embedded(settings)
     with admin(settings) as client:
-        existing = _counts(client, configs)
+        existing = _counts(client, topics)
         count = _common_count(existing, partitions) or (
             EMBEDDED_PARTITIONS if embedded else DEFAULT_PARTITIONS
         )
-        missing = {topic: config for topic, config in configs.items() if topic not in existing}
+        missing = [topic for topic in topics if topic not in existing]
         if embedded:
-            _create_by_asking(settings, list(missing), count)
+            _create_by_asking(settings, missing, count)
         elif missing:
-            _create(client, missing, count, replication)
-        client.wait_for_topics(list(configs), timeout_ms=60_000)
-        _common_count(_counts(client, configs), count)  # Someone else may have been creating them too.
+            _create(client, settings.names, missing, count, replication)
+        client.wait_for_topics(topics, timeout_ms=60_000)
+        _common_count(_counts(client, topics), count)  # Someone else may have been creating them too.
     return count
 
 
-def _configs(names: Names) -> dict[str, dict[str, str]]:
-    # Each policy is spelled out, since a cluster's own defaults could compact or trim events away.
-    kept = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
-    inputs = kept | {"retention.ms": str(INPUT_RETENTION_DAYS * 86_400_000)}
-    # Only closed segments are compacted, and by default one stays open for a week or a gigabyte.
-    scores = {"cleanup.policy": "compact", "segment.bytes": str(128 << 20), "segment.ms": "86400000"}
-    outputs = {names.alerts: kept, names.scores: scores, names.dead_letters: kept}
-    return dict.fromkeys(names.inputs, inputs) | outputs
+def _topics(names: Names) -> list[str]:
+    return [*names.inputs, *names.outputs]
 
 
 def _counts(client: Any, topics: Iterable[str]) -> dict[str, int]:
@@ -79,10 +73,11 @@ def _common_count(existing: dict[str, int], wanted: int | None) -> int | None:
     return count
 
 
-def _create(client: Any, configs: dict[str, dict[str, str]], count: int, replication: int | None) -> None:
+def _create(client: Any, names: Names, topics: list[str], count: int, replication: int | None) -> None:
     replication = replication or min(3, len(client.describe_cluster()["brokers"]))
     shape = {"num_partitions": count, "replication_factor": replication}
-    wanted = {topic: shape | {"configs": config} for topic, config in configs.items()}
+    configs = wanted_settings(names, replication)
+    wanted = {topic: shape | {"configs": configs[topic]} for topic in topics}
     for topic in client.create_topics(wanted, raise_errors=False)["topics"]:
         error = errors.for_code(topic["error_code"])
         if error not in (errors.NoError, errors.TopicAlreadyExistsError):

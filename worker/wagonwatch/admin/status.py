@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from wagonwatch.adapters.kafka.client import open_broker
+from wagonwatch.adapters.kafka.topic_settings import inspect_topics
 from wagonwatch.adapters.redis.client import connect
 from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.redis.queries.overview import (
@@ -27,6 +28,7 @@ _POLL_SECONDS = 0.1
 async def read_status(settings: Settings, wait: bool = False, timeout: float | None = None) -> dict[str, Any]:
     async with connect(settings) as client, open_broker(settings) as broker:
         registry = Registry(client, Keys(settings.prefix))
+        hazards, _ = await asyncio.to_thread(inspect_topics, settings)
         started = noticed = time.monotonic()
         while True:
             overview = await read_overview(client, registry.keys, await registry.read())
@@ -35,7 +37,8 @@ async def read_status(settings: Settings, wait: bool = False, timeout: float | N
             drained = not overview.is_busy and not lag
             drained = drained and await outputs_agree(client, registry.keys, broker, overview)
             if drained or not wait:
-                return _as_json(overview, kafka, broker.partitions, drained)
+                status = _as_json(overview, kafka, broker.partitions, drained)
+                return status | {"topic_problems": list(map(str, hazards))}
             state = f"{lag:,} messages to go, {len(overview.workers)} workers running"
             if timeout is not None and time.monotonic() - started > timeout:
                 raise UserError(f"Not caught up after {timeout:g} s: {state}.")
@@ -92,6 +95,11 @@ def describe_status(status: dict[str, Any]) -> str:
         lines.append(("" if index else "Unused fields", f"{name} ({count:,})"))
     if status["unserved_partitions"]:
         lines.append(("Problem", f"no worker serves partitions {status['unserved_partitions']}"))
+    for name, worker in status["workers"].items():
+        if worker.get("trouble"):
+            lines.append(("Problem", f"{name} is not ready: {worker['trouble']}"))
+    for problem in status["topic_problems"]:
+        lines.append(("Problem", f"{problem}. Run `wagonwatch topics repair`."))
     if outages := status["feed_outages"]:
         feeds = ", ".join(
             f"{name} ({feed['silent']:,} of {feed['wagons']:,} wagons)" for name, feed in outages.items()

@@ -1,4 +1,4 @@
-"""`services` and `topics create`."""
+"""`services`, `topics create` and `topics repair`."""
 
 import time
 from typing import TYPE_CHECKING
@@ -61,8 +61,25 @@ def topics() -> None:
 @with_settings
 def create(settings: "Settings", partitions: int | None, replication: int | None) -> None:
     """Create the topics that are missing."""
+    from wagonwatch.adapters.kafka.topic_settings import inspect_topics
+    from wagonwatch.adapters.terminal.progress import notice
     from wagonwatch.adapters.topics import create_topics
 
     count = create_topics(settings, partitions, replication)
     for topic in (*settings.names.inputs, *settings.names.outputs):
         click.echo(f"{topic}: {count} partitions")
+    for hazard in inspect_topics(settings).hazards:
+        notice(f"{hazard}. Run `wagonwatch topics repair`.")
+
+
+@topics.command()
+@with_settings
+def repair(settings: "Settings") -> None:
+    """Change the topic settings that could lose messages."""
+    from wagonwatch.adapters.kafka.topic_settings import repair_topics
+
+    mended = repair_topics(settings)
+    for hazard in mended:
+        click.echo(f"{hazard.topic}: {hazard.change}")
+    if not mended:
+        click.echo("No setting had to change.")

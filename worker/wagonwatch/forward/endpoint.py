@@ -33,4 +33,7 @@ def backoff(failures: int, longest: float) -> float:
 def describe(error: Exception) -> str:
     if isinstance(error, httpx.HTTPStatusError):  # Its own text holds the whole URL.
         return f"HTTP {error.response.status_code}"
-    return f"{type(error).__name__}: {error}".rstrip(":. ")
+    text = f"{type(error).__name__}: {error}".rstrip(":. ")
+    if "CERTIFICATE_VERIFY_FAILED" in text:
+        return f"{text}; a company's own authority goes in WAGONWATCH_FORWARD_CA_FILE"
+    return text

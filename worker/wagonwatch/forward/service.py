@@ -42,6 +42,7 @@ class Forwarder:
         if name and not re.fullmatch(r"[A-Za-z0-9._-]{1,64}", name):
             raise UserError("--name takes up to 64 letters, digits, dots, dashes and underscores.")
         self._settings = settings
+        self._tls = settings.forward_tls()
         self._labels = Labels(settings.prefix, labels)
         self._alertmanagers = [parse_url(url, "--alertmanager") for url in alertmanagers]
         self._receiver = (
@@ -53,7 +54,7 @@ class Forwarder:
         """Until SIGTERM or Ctrl-C. Requests under way to the webhook are finished first."""
         stop = asyncio.Event()
         keys = Keys(self._settings.prefix)
-        async with connect(self._settings) as redis, _http() as http:
+        async with connect(self._settings) as redis, self._http() as http:
             with ExitStack() as stack:
                 reader = self._receiver and stack.enter_context(
                     open_reader(self._settings, self._name, new_only)
@@ -78,7 +79,7 @@ class Forwarder:
                     task.result()
 
     async def retry_refused(self) -> tuple[int, list[str]]:
-        async with connect(self._settings) as redis, _http() as http:
+        async with connect(self._settings) as redis, self._http() as http:
             return await self._webhook(http, redis).retry_refused()
 
     def _webhook(self, http: httpx.AsyncClient, redis: Client) -> Webhook:
@@ -87,8 +88,6 @@ class Forwarder:
         refused_key = f"{self._settings.prefix}:forward:{self._name}:refused"
         return Webhook(http, self._receiver.url, self._receiver.signer, redis, refused_key)
 
-
-def _http() -> httpx.AsyncClient:
-    return httpx.AsyncClient(
-        timeout=TIMEOUT_SECONDS, headers={"user-agent": f"wagonwatch/{version('wagonwatch')}"}
-    )
+    def _http(self) -> httpx.AsyncClient:
+        headers = {"user-agent": f"wagonwatch/{version('wagonwatch')}"}
+        return httpx.AsyncClient(timeout=TIMEOUT_SECONDS, headers=headers, verify=self._tls or True)

@@ -1,4 +1,4 @@
-"""Apache Kafka as one KRaft node on loopback, from the jars that Maven resolves."""
+"""Apache Kafka on loopback, as one KRaft node or a cluster of three, from the jars that Maven resolves."""
 
 import base64
 import os
@@ -7,7 +7,9 @@ import shutil
 import subprocess
 import uuid
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Self
 
 from wagonwatch.adapters.terminal.progress import progress
 from wagonwatch.core.errors import UserError
@@ -48,6 +50,15 @@ _PROPERTIES = {
     "broker.session.timeout.ms": "4000",
     "log.cleaner.dedupe.buffer.size": str(16 << 20),
     "log.index.size.max.bytes": str(1 << 20),
+}
+
+_REPLICATED = {
+    "default.replication.factor": "3",
+    "offsets.topic.replication.factor": "3",
+    "transaction.state.log.replication.factor": "3",
+    "transaction.state.log.min.isr": "2",
+    "num.io.threads": "2",
+    "num.network.threads": "1",
 }
 
 _JAVA_OPTIONS = (
@@ -112,17 +123,18 @@ class ApacheKafka(Server):
         self.plain_address = self.address if protocol == "PLAINTEXT" else f"{LOOPBACK}:{free_port()}"
         self._format_args = format_args
         self._java_options = java_options
-        controller = f"{LOOPBACK}:{free_port()}"
+        self.cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        self.controller = f"{LOOPBACK}:{free_port()}"
         listeners = f"CLIENT://{self.address}"
         if protocol != "PLAINTEXT":
             listeners += f",INTERNAL://{self.plain_address}"
         self.properties: dict[str, object] = {
             **_PROPERTIES,
             "inter.broker.listener.name": "CLIENT" if protocol == "PLAINTEXT" else "INTERNAL",
-            "listeners": f"{listeners},CONTROLLER://{controller}",
+            "listeners": f"{listeners},CONTROLLER://{self.controller}",
             "advertised.listeners": listeners,
             "listener.security.protocol.map": f"CLIENT:{protocol},INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT",
-            "controller.quorum.voters": f"1@{controller}",
+            "controller.quorum.voters": f"1@{self.controller}",
             "log.dirs": self.folder / "data",
             **(properties or {}),
         }
@@ -135,11 +147,49 @@ class ApacheKafka(Server):
         # Java reads properties as Latin-1, with any other character as a \u escape.
         config.write_bytes(lines.encode("ascii", "backslashreplace").replace(b"\\x", b"\\u00"))
         if not Path(str(self.properties["log.dirs"]), "meta.properties").exists():
-            cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-            command = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", f"--config={config}"]
+            command = ["kafka.tools.StorageTool", "format", f"--cluster-id={self.cluster_id}"]
+            command.append(f"--config={config}")
             with Child("Kafka's storage tool", [*java, *command, *self._format_args], self.log) as tool:
                 tool.finish()
         return [*java, "kafka.Kafka", config]
 
     def _ready(self, output: str) -> bool:
         return "Kafka Server started" in output
+
+
+class KafkaCluster:
+    """Three nodes, each a broker and a controller, that go on serving without any one of them.
+
+    `nodes` holds them by their id. `properties` win over ours on every node.
+    """
+
+    def __init__(self, properties: Mapping[str, object] | None = None) -> None:
+        self.nodes = {
+            node_id: ApacheKafka(
+                {**_REPLICATED, "node.id": node_id, **(properties or {})},
+                java_options=("-Xms64m", "-Xmx384m"),
+            )
+            for node_id in (1, 2, 3)
+        }
+        self.address = ",".join(node.address for node in self.nodes.values())
+        voters = ",".join(f"{node_id}@{node.controller}" for node_id, node in self.nodes.items())
+        for node in self.nodes.values():
+            node.cluster_id = self.nodes[1].cluster_id
+            node.properties["controller.quorum.voters"] = voters
+
+    def __enter__(self) -> Self:
+        try:
+            # No node is ready until a second has started.
+            with ThreadPoolExecutor(len(self.nodes)) as pool:
+                list(pool.map(ApacheKafka.start, self.nodes.values()))
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for node in self.nodes.values():
+            node.close()

@@ -15,15 +15,20 @@ def redis_program() -> Path:
     found = shutil.which("redis-server")
     if found:
         return Path(found)
-    return cached("redis", _install) / "bin" / "redis-server"
+    return fetched_program("redis", "redis-server >=7")
 
 
-def _install(prefix: Path) -> None:
+def fetched_program(name: str, package: str) -> Path:
+    """The server of a conda-forge package such as `redis-server 7.0.*`, kept in the cache as `name`."""
+    return cached(name, lambda prefix: _install(package, prefix)) / "bin" / "redis-server"
+
+
+def _install(package: str, prefix: Path) -> None:
     import rattler
 
     async def install() -> None:
         machine = rattler.VirtualPackage.detect()
-        records = await rattler.solve(["conda-forge"], ["redis-server >=7"], virtual_packages=machine)
+        records = await rattler.solve(["conda-forge"], [package], virtual_packages=machine)
         await rattler.install(records, prefix, show_progress=False)
 
     with progress("Fetching Redis from conda-forge (first use only)"):
@@ -41,9 +46,12 @@ class RedisServer(Server):
 
     name = "Redis"
 
-    def __init__(self, extra_args: Sequence[str] = (), port: int | None = None) -> None:
+    def __init__(
+        self, extra_args: Sequence[str] = (), port: int | None = None, program: Path | None = None
+    ) -> None:
         super().__init__()
         self.extra_args = list(extra_args)
+        self.program = program
         self.port = port or free_port()
 
     @property
@@ -52,7 +60,7 @@ class RedisServer(Server):
 
     def _command(self) -> list[str | Path]:
         return [
-            redis_program(),
+            self.program or redis_program(),
             *("--bind", LOOPBACK, "--port", str(self.port), "--dir", self.folder),
             *("--save", "", "--maxmemory-policy", "noeviction"),
             *self.extra_args,

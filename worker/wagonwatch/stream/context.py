@@ -5,13 +5,15 @@ import logging
 import os
 import socket
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.kafka.client import Broker, input_ids
-from wagonwatch.adapters.model_folder import ModelFiles
+from wagonwatch.adapters.model_folder import CARD, ModelFiles
 from wagonwatch.adapters.redis.alert_stream import DEFAULT_LENGTH
 from wagonwatch.adapters.redis.client import Client
 from wagonwatch.adapters.redis.keys import Keys
+from wagonwatch.adapters.redis.launches import Launches
 from wagonwatch.adapters.redis.partition_store import REBUILD
 from wagonwatch.adapters.redis.registry import Clock, Deployment, Registry
 from wagonwatch.core.errors import UserError
@@ -42,6 +44,14 @@ class Options:
     port: int = 0
 
 
+class _Deferred(NamedTuple):
+    """A model that `run` was given, and what it found in the deployment."""
+
+    model: RiskModel
+    launched: str | None
+    live: str
+
+
 class WorkerContext:
     def __init__(self, broker: Broker, client: Client, options: Options) -> None:
         self.broker = broker
@@ -50,6 +60,9 @@ class WorkerContext:
         self.keys = Keys(broker.settings.prefix)
         self.registry = Registry(client, self.keys)
         self.name = f"{socket.gethostname()}-{os.getpid()}"
+        self.launches = Launches(client, self.keys, self.name)
+        self._given_model_id: str
+        self._deferred: _Deferred | None = None
         # Partitions take turns at the daily rescoring, so that live events never wait behind them all.
         self.rescoring_partition: int | None = None
         self.alert_priority = AlertPriority()
@@ -62,8 +75,15 @@ class WorkerContext:
         self.runtime: ModelRuntime
 
     async def launch(self, model: RiskModel, files: ModelFiles) -> None:
-        """A model other than the last that `run` was given goes live. Otherwise the live one stays."""
+        """A model other than the last that `run` was given goes live. Otherwise the live one stays.
+
+        But a model that has been here before waits until the workers that were given the last one have gone.
+        So an old worker that restarts during a rolling deploy changes nothing, and undoing a deploy works.
+        """
+        is_known = await self.client.hexists(self.keys.model(model.model_id), CARD)
         await self.registry.store_model(model, files)
+        self._given_model_id = model.model_id
+        await self.launches.enter(model.model_id)
         await self.identify_topics()
         while True:
             old = await self.registry.read()
@@ -73,9 +93,14 @@ class WorkerContext:
                 raise UserError(EMPTIED)
             new = old.upgraded() if old else Deployment.first(model, self.broker.partitions, real_time())
             self._check_deployment(new)
+            self._deferred = None
             if new.launched != model.model_id:
-                new = new.with_live(model, real_time())
-            new = new.model_copy(update={"launched": model.model_id, "clock": self.options.clock})
+                if is_known and new.launched in await self.launches.model_ids():
+                    new.check_fit(model)
+                    self._deferred = _Deferred(model, new.launched, new.model_id)
+                else:
+                    new = new.with_live(model, real_time()).model_copy(update={"launched": model.model_id})
+            new = new.model_copy(update={"clock": self.options.clock})
             new.topic_ids = self._topic_ids | new.topic_ids
             if new == old or await self.registry.replace(new):
                 break
@@ -83,6 +108,22 @@ class WorkerContext:
             log.warning(f"Serving model {new.model_id}, which was made live after {model.model_id}.")
             model = await self.registry.load_model(new.model_id)
         self._use_model(model, new)
+
+    async def renew_launch(self) -> None:
+        """Say that this worker still runs, and make its model live if that was only waiting for others."""
+        await self.launches.enter(self._given_model_id)
+        deferred = self._deferred
+        if deferred is None or deferred.launched in await self.launches.model_ids():
+            return
+        async with self._refreshing:
+            deployment = await self.registry.read()
+            if deployment is None or deployment.launched != deferred.launched:
+                self._deferred = None
+                return
+            # A promotion, rollback or backfill since this worker started is the later word.
+            if deployment.model_id == deferred.live:
+                deployment = deployment.with_live(deferred.model, real_time())
+            await self.registry.replace(deployment.model_copy(update={"launched": self._given_model_id}))
 
     async def refresh(self) -> None:
         """Follow a change of the live model, or of the layout after a backfill."""

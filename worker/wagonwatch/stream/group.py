@@ -69,8 +69,8 @@ class Group:
         return await self._on_consumer_thread(self._fetch(wanted, hurry))
 
     async def commit(self, offsets: Iterable[tuple[TopicPartition, int]]) -> None:
-        """For lag monitors. It fails for a worker that the group has given up on."""
-        await self._on_consumer_thread(self._consumer.commit(dict(offsets)))
+        """For lag monitors. It fails for a worker that the group has given up on, and during a rebalance."""
+        await self._on_consumer_thread(self._commit(dict(offsets)))
 
     async def _revoked(self) -> None:
         self._assignment = None
@@ -95,9 +95,12 @@ class Group:
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._consumer_loop))
 
     def _create_consumer(self, assignor: Any) -> AIOKafkaConsumer:
+        options = self._broker.options
+        # A request to join is answered only when the whole group has joined.
+        request_ms = max(options["request_timeout_ms"], 3 * self._session_ms + 10_000)
         # Faust's own would read aborted transactions, and skip what retention has taken without a word.
         self._consumer = AIOKafkaConsumer(
-            **self._broker.options | {"request_timeout_ms": 3 * self._session_ms + 10_000},
+            **options | {"request_timeout_ms": request_ms},
             group_id=self._broker.names.group,
             partition_assignment_strategy=[assignor],
             enable_auto_commit=False,
@@ -106,9 +109,14 @@ class Group:
             fetch_max_wait_ms=_POLL_MS,
             session_timeout_ms=self._session_ms,
             heartbeat_interval_ms=min(self._session_ms // 4, 1000),
-            metadata_max_age_ms=15_000,
         )
         return self._consumer
+
+    async def _commit(self, offsets: dict[TopicPartition, int]) -> None:
+        # Its refusal would come just after we have joined, and make aiokafka leave the group again.
+        if self._assignment is None:
+            raise errors.CommitFailedError("the group is rebalancing")
+        await self._consumer.commit(offsets)
 
     async def _fetch(
         self, wanted: Mapping[TopicPartition, int], hurry: bool

@@ -14,8 +14,9 @@ from aiokafka import TopicPartition, errors
 
 from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.kafka.client import count_partitions, open_broker
+from wagonwatch.adapters.kafka.topic_settings import check_topics
 from wagonwatch.adapters.model_folder import open_model, read_files
-from wagonwatch.adapters.redis.client import connect, refuse_eviction
+from wagonwatch.adapters.redis.client import connect, refuse_eviction, script
 from wagonwatch.adapters.redis.queries.overview import forget_dead_workers
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.adapters.topics import partition_counts
@@ -24,7 +25,7 @@ from wagonwatch.core.warm_up import warm_up
 from wagonwatch.stream import metrics
 from wagonwatch.stream.context import Options, WorkerContext, log
 from wagonwatch.stream.group import Group
-from wagonwatch.stream.health import HealthChecks, serve_health
+from wagonwatch.stream.health import HealthChecks, exit_when_stalled, serve_health
 from wagonwatch.stream.input.decode import STREAMS
 from wagonwatch.stream.partition.processor import PartitionProcessor
 from wagonwatch.stream.partition.restore import check_offset
@@ -41,10 +42,12 @@ async def run_worker(settings: Settings, folder: Path, options: Options) -> None
     files = read_files(folder)
     model = open_model(files, str(folder))
     health = HealthChecks(options.stall_seconds)
-    with serve_health(health, options.host, options.port) as address:
+    with serve_health(health, options.host, options.port) as address, exit_when_stalled(health):
         log.info("Starting.", extra={"health": address})
         async with connect(settings) as client, open_broker(settings) as broker:
             await refuse_eviction(client)
+            for note in await asyncio.to_thread(check_topics, settings):
+                log.warning(note)
             context = WorkerContext(broker, client, options)
             await context.launch(model, files)
             await forget_dead_workers(client, context.keys)
@@ -137,6 +140,7 @@ class Worker:
             self.partitions[number] = PartitionTask(number, self.context, self.group, self._stable)
             self._tasks[number] = self._start(self.partitions[number].run())
         self._stable.set()
+        self.health.note_assignment()
 
     def _loaded(self) -> dict[int, tuple[PartitionTask, PartitionProcessor]]:
         """The partitions whose state is in memory. A task may drop its processor at any `await`."""
@@ -186,11 +190,13 @@ class Worker:
         """Report on this worker, and follow the live model."""
         context = self.context
         self.health.begin(self.partitions, self._stable)
+        register = script(context.client, "register")
         while True:
             self._update_gauges()
-            registration = orjson.dumps({"at": real_time(), "health": self.address})
+            report = {"at": real_time(), "health": self.address, "trouble": self.health.trouble_to_report()}
             with _ignoring_outages():
-                await context.client.hset(context.keys.workers, context.name, registration)
+                await register([context.keys.workers], [context.name, orjson.dumps(report)])
+                await context.renew_launch()
             with _ignoring_outages():
                 await context.refresh()
             with _ignoring_outages():
@@ -249,6 +255,7 @@ class Worker:
 
     async def _leave(self) -> None:
         await self.context.client.hdel(self.context.keys.workers, self.context.name)
+        await self.context.launches.leave()
         await self._commit_offsets()
 
     def _update_gauges(self) -> None:

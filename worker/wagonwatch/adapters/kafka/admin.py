@@ -1,14 +1,12 @@
 """kafka-python clients that work on any broker, and fail with a cause and a remedy."""
 
-import socket
-import ssl
-import struct
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
-from typing import Any
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Any, NamedTuple
 
-from kafka import KafkaAdminClient, KafkaConsumer, cluster, errors
+from kafka import KafkaAdminClient, KafkaConsumer, errors
 
+from wagonwatch.adapters.kafka.probe import find_broker, no_answer
 from wagonwatch.adapters.private_api import Targets, check_targets
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.core.errors import UserError
@@ -18,15 +16,15 @@ TARGETS: Targets = {
     "kafka.cluster:get_ip_port_afi": [],
     "kafka:KafkaAdminClient.DEFAULT_CONFIG": ["kafka_client"],
     "kafka:KafkaConsumer.DEFAULT_CONFIG": ["kafka_client"],
+    "kafka.net.compat:KafkaNetClient.__init__": ["_manager"],
+    "kafka.net.manager:KafkaConnectionManager.DEFAULT_CONFIG": ["socket_connection_setup_timeout_ms"],
+    "kafka.net.manager:KafkaConnectionManager._connect": ["_build_transport"],
+    "kafka.net.manager:KafkaConnectionManager.call_soon": [],
+    "kafka.net.manager:KafkaConnectionManager.wait_for": [],
 }
 
 # The embedded broker garbles its reply to a newer handshake. Every Kafka since 2.3 speaks this version.
 _EMBEDDED_VERSION = (2, 3)
-_CONNECT_SECONDS = 5
-SIGN_IN_MS = 5000
-# ApiVersions, which a broker answers before any sign-in: size, API key, version, correlation id, client.
-_GREETING = struct.pack(">ihhih", 10, 18, 0, 0, -1)
-_TLS_ALERT = b"\x15\x03"
 _NO_ANSWER = (
     errors.KafkaTimeoutError,
     errors.KafkaConnectionError,
@@ -35,116 +33,77 @@ _NO_ANSWER = (
 )
 
 
+class Contact(NamedTuple):
+    # Of a broker that has just answered.
+    address: str
+    # Whether it is librdkafka's mock cluster.
+    embedded: bool
+
+    @property
+    def options(self) -> dict[str, Any]:
+        version = _EMBEDDED_VERSION if self.embedded else None
+        return {"bootstrap_servers": [self.address], "api_version": version}
+
+
+def make_contact(settings: Settings) -> Contact:
+    """Raises `UserError` if Kafka is out of reach."""
+    check_targets("kafka-python", TARGETS)
+    address = find_broker(settings)
+    with _client(KafkaAdminClient, settings, **Contact(address, embedded=True).options) as client:
+        return Contact(address, str(_describe_cluster(client)["cluster_id"]).startswith("mockCluster"))
+
+
+def is_embedded(settings: Settings) -> bool:
+    return make_contact(settings).embedded
+
+
 @contextmanager
 def admin(settings: Settings) -> Iterator[KafkaAdminClient]:
-    with _client(KafkaAdminClient, settings, api_version=_api_version(settings)) as client:
+    with _client(KafkaAdminClient, settings, **make_contact(settings).options) as client:
+        _describe_cluster(client)
         yield client
 
 
 @contextmanager
 def consumer(settings: Settings, **options: Any) -> Iterator[KafkaConsumer]:
     """It creates no topic and commits no offset unless `options` ask for that."""
-    defaults = {
-        "api_version": _api_version(settings),
-        "allow_auto_create_topics": False,
-        "enable_auto_commit": False,
-    }
-    with _client(KafkaConsumer, settings, **defaults | options) as client:
+    defaults = {"allow_auto_create_topics": False, "enable_auto_commit": False}
+    with _client(KafkaConsumer, settings, **make_contact(settings).options | defaults | options) as client:
         yield client
 
 
-def is_embedded(settings: Settings) -> bool:
-    """Whether the broker is librdkafka's mock cluster. Raises `UserError` if it is out of reach."""
-    check_targets("kafka-python", TARGETS)
-    _check_reachable(settings)
-    with _client(KafkaAdminClient, settings, api_version=_EMBEDDED_VERSION) as client:
-        return str(client.describe_cluster()["cluster_id"]).startswith("mockCluster")
+def _describe_cluster(client: KafkaAdminClient) -> Any:
+    """The client picks a broker at random, another if that fails, and then keeps to the one that answered."""
+    with suppress(errors.KafkaConnectionError, errors.KafkaTimeoutError):
+        return client.describe_cluster()
+    return client.describe_cluster()
 
 
-def _api_version(settings: Settings) -> tuple[int, int] | None:
-    return _EMBEDDED_VERSION if is_embedded(settings) else None
+def _new_network(kind: Any, config: dict[str, Any], connect_ms: int) -> Any:
+    """A client's connections, with a limit on making one. kafka-python has none for the TLS handshake."""
+    network = kind.DEFAULT_CONFIG["kafka_client"](**config, socket_connection_setup_timeout_ms=connect_ms)
+    manager = network._manager
+    build_transport = manager._build_transport
 
+    async def build_in_time(node: Any, timeout_at: float | None = None) -> Any:
+        return await manager.wait_for(manager.call_soon(build_transport, node, timeout_at), connect_ms)
 
-def _check_reachable(settings: Settings) -> None:
-    """kafka-python retries a refused connection or a bad certificate until it times out, and hides why."""
-    tls: ssl.SSLContext | None = settings.kafka_client().get("ssl_context")
-    failure = _not_a_list()
-    for broker in settings.brokers:
-        try:
-            host, port, _ = cluster.get_ip_port_afi(broker)
-            with socket.create_connection((host, port), _CONNECT_SECONDS) as connection:
-                _greet(settings, connection, host, tls)
-            return
-        except UserError as error:
-            failure = error
-        except OSError as error:
-            failure = UserError(
-                f"Cannot reach Kafka at {settings.kafka}: {error.strerror or error}. "
-                "Set WAGONWATCH_KAFKA or --kafka to your brokers, or start one with `wagonwatch services`."
-            )
-        except (ValueError, OverflowError):
-            failure = _not_a_list()
-    raise failure
-
-
-def _greet(settings: Settings, connection: socket.socket, host: str, tls: ssl.SSLContext | None) -> None:
-    """Send one request, and raise a `UserError` that tells why if no answer comes."""
-    failed = f"TLS with Kafka at {settings.kafka} failed"
-    secured = False
-    try:
-        with tls.wrap_socket(connection, server_hostname=host) if tls else connection as channel:
-            secured = tls is not None
-            channel.sendall(_GREETING)
-            # Under TLS 1.3, a refusal of our certificate comes only after the handshake.
-            reply = channel.recv(4096)
-    except ssl.SSLCertVerificationError as error:
-        raise UserError(
-            f"{failed}: {error.verify_message.rstrip('.')}. Check that WAGONWATCH_KAFKA_CA_FILE holds the "
-            "broker's authority, and that WAGONWATCH_KAFKA names the broker as its certificate does."
-        ) from None
-    except TimeoutError:
-        raise _no_answer(settings) from None
-    except OSError as error:
-        if tls and not secured:
-            raise UserError(
-                f"{failed}: {error.strerror}. If this port does not speak TLS, set "
-                "WAGONWATCH_KAFKA_TLS=false. If it asks for a certificate, set WAGONWATCH_KAFKA_CERT_FILE."
-            ) from None
-        reply = b""
-    if secured and not reply:
-        raise UserError(
-            f"{failed}: it hung up after the handshake. If it asks clients for a certificate, set "
-            "WAGONWATCH_KAFKA_CERT_FILE and WAGONWATCH_KAFKA_KEY_FILE to one from an authority it trusts."
-        )
-    if reply.startswith(_TLS_ALERT):
-        raise UserError(f"Kafka at {settings.kafka} speaks TLS. Set WAGONWATCH_KAFKA_TLS=true.")
-    if not reply:
-        raise _no_answer(settings)
-
-
-def _not_a_list() -> UserError:
-    return UserError("WAGONWATCH_KAFKA or --kafka must be a list such as host:9092,other:9092.")
-
-
-def _no_answer(settings: Settings) -> UserError:
-    return UserError(
-        f"Kafka at {settings.kafka} did not answer. Check that it is running, that the addresses it "
-        "advertises can be reached from here, and that WAGONWATCH_KAFKA_TLS and WAGONWATCH_KAFKA_SASL "
-        "match its listener."
-    )
+    manager._build_transport = build_in_time
+    return network
 
 
 @contextmanager
 def _client(kind: Any, settings: Settings, **options: Any) -> Iterator[Any]:
-    options = {"client_id": settings.prefix, "bootstrap_timeout_ms": SIGN_IN_MS} | options
+    connect_ms = round(1000 * settings.kafka_connect_seconds)
+    options = settings.kafka_client() | {"bootstrap_timeout_ms": connect_ms} | options
     client = None
     try:
         with ExitStack() as unfinished:
             # A constructor that fails would leave its network thread running.
             def network(**config: Any) -> Any:
-                return unfinished.enter_context(closing(kind.DEFAULT_CONFIG["kafka_client"](**config)))
+                return unfinished.enter_context(closing(_new_network(kind, config, connect_ms)))
 
-            client = kind(**settings.kafka_client(), **options, kafka_client=network)
+            client = kind(**options, kafka_client=network)
             unfinished.pop_all()
         with closing(client):
             yield client
@@ -161,4 +120,4 @@ def _client(kind: Any, settings: Settings, **options: Any) -> Iterator[Any]:
                 "WAGONWATCH_KAFKA_PASSWORD, and that WAGONWATCH_KAFKA_SASL and WAGONWATCH_KAFKA_TLS match "
                 "its listener."
             ) from None
-        raise _no_answer(settings) from None
+        raise no_answer(settings) from None

@@ -10,7 +10,7 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 
 from wagonwatch.adapters.kafka import compat
-from wagonwatch.adapters.kafka.admin import admin, is_embedded
+from wagonwatch.adapters.kafka.admin import Contact, admin, make_contact
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.adapters.topics import partition_counts
 from wagonwatch.core.errors import UserError
@@ -23,7 +23,6 @@ Permit = Callable[[], Awaitable[float]]
 
 # Under a broker's default limit of 1 MiB.
 _BATCH_BYTES = 512 * 1024
-_REQUEST_MS = 15_000
 _STOP_SECONDS = 3
 
 
@@ -62,21 +61,25 @@ def input_ids(settings: Settings) -> dict[str, str]:
 
 
 class Broker:
-    def __init__(self, settings: Settings, embedded: bool, partitions: int) -> None:
+    def __init__(self, settings: Settings, contact: Contact, partitions: int) -> None:
         compat.install()
+        compat.limit_connecting(settings.kafka_connect_seconds)
         self.settings = settings
         self.names = settings.names
-        self.embedded = embedded
+        self.embedded = contact.embedded
         self.partitions = partitions
-        self.options = settings.kafka_client() | {
-            "client_id": settings.prefix,
-            "request_timeout_ms": _REQUEST_MS,
-        }
-        self._producer = AIOKafkaProducer(**self.options, acks="all")
-        self._lookup = self._new_consumer()
+        self._options = settings.kafka_client()
+        first_options = self._options | {"bootstrap_servers": [contact.address]}
+        self._producer = AIOKafkaProducer(**first_options, acks="all")
+        self._lookup = _new_consumer(first_options)
         # For each batch under a permit that is not yet acknowledged: its partition and its deadline.
         self._deadlines: dict[asyncio.Future[Any], tuple[TopicPartition, float]] = {}
         compat.check_before_sending(self._producer, lambda: bool(self._deadlines), self._refuse_late)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For a further client, which then loses no time on a broker that Kafka has replaced."""
+        return self._options | {"bootstrap_servers": compat.listed_brokers(self._lookup)}
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
@@ -132,11 +135,12 @@ class Broker:
         start = max(oldest, start)
         if start >= end:
             return
-        async with self._new_consumer() as consumer:
+        async with _new_consumer(self.options) as consumer:
             consumer.assign([source])
             consumer.seek(source, start)
+            timeout_ms = self._options["request_timeout_ms"]
             while await consumer.position(source) < end:
-                records = (await consumer.getmany(timeout_ms=_REQUEST_MS)).get(source)
+                records = (await consumer.getmany(timeout_ms=timeout_ms)).get(source)
                 if records:
                     yield records
                 elif await consumer.position(source) < end:
@@ -162,14 +166,6 @@ class Broker:
             if target in targets and time.monotonic() > deadline:
                 raise PermitExpiredError("a batch waited too long to be sent")
 
-    def _new_consumer(self) -> AIOKafkaConsumer:
-        return AIOKafkaConsumer(
-            **self.options,
-            isolation_level="read_committed",
-            auto_offset_reset="earliest",
-            fetch_max_wait_ms=100,
-        )
-
     async def _offsets(self, ask: Any, partitions: Sequence[TopicPartition]) -> list[int]:
         wanted = [TopicPartition(*partition) for partition in partitions]
         found = await ask(wanted) if wanted else {}
@@ -180,14 +176,20 @@ class Broker:
 async def open_broker(settings: Settings) -> AsyncIterator[Broker]:
     """Kafka errors that leave the block become a `UserError`."""
     # In turn: kafka-python makes its reply classes on first use, and two threads at once can lose one.
-    embedded = await asyncio.to_thread(is_embedded, settings)
+    contact = await asyncio.to_thread(make_contact, settings)
     partitions = await asyncio.to_thread(count_partitions, settings)
-    broker = Broker(settings, embedded, partitions)
+    broker = Broker(settings, contact, partitions)
     try:
         async with broker.connected():
             yield broker
     except errors.KafkaError as error:
         raise UserError(f"Kafka at {settings.kafka} failed: {error}") from None
+
+
+def _new_consumer(options: dict[str, Any]) -> AIOKafkaConsumer:
+    return AIOKafkaConsumer(
+        **options, isolation_level="read_committed", auto_offset_reset="earliest", fetch_max_wait_ms=100
+    )
 
 
 async def _stop(client: Any) -> None:

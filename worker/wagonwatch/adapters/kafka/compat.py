@@ -1,12 +1,15 @@
-"""Every patch of aiokafka, and every use of a name that it does not document.
+"""Every patch of aiokafka, and every use of a name that it does not document, with those of `failover`.
 
 `install` must be called before a client is made. It fails if anything in `TARGETS` has moved.
 """
 
+import asyncio
 from collections.abc import Callable, Sequence
 from functools import cache, wraps
 from typing import Any
 
+import aiokafka.consumer.consumer
+import aiokafka.producer.producer
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 from aiokafka.conn import AIOKafkaConnection, CloseReason
 from aiokafka.consumer.fetcher import PartitionRecords
@@ -15,6 +18,7 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.record.default_records import DefaultRecordBatch
 
+from wagonwatch.adapters.kafka.failover import FailoverClient
 from wagonwatch.adapters.private_api import Targets, check_targets
 
 TARGETS: Targets = {
@@ -23,9 +27,13 @@ TARGETS: Targets = {
     "aiokafka.conn:AIOKafkaConnection.close": ["_writer"],
     "aiokafka.conn:CloseReason.CONNECTION_BROKEN": [],
     "aiokafka.client:AIOKafkaClient.send": [],
-    "aiokafka.client:AIOKafkaClient.ready": [],
     "aiokafka.client:AIOKafkaClient.set_topics": [],
-    "aiokafka:AIOKafkaProducer.__init__": ["client"],
+    "aiokafka.client:AIOKafkaClient.ready": ["_get_conn"],
+    "aiokafka.client:AIOKafkaClient._get_conn": ["_get_conn_lock", "_conns"],
+    "aiokafka.client:AIOKafkaClient._md_synchronizer": ["_metadata_update"],
+    "aiokafka.conn:create_conn": ["connect"],
+    "aiokafka:AIOKafkaProducer.__init__": ["client", "AIOKafkaClient"],
+    "aiokafka:AIOKafkaConsumer.__init__": ["AIOKafkaClient"],
     "aiokafka:AIOKafkaConsumer.start": ["_client", "_fetcher"],
     "aiokafka.consumer.fetcher:Fetcher.__init__": ["_fetch_max_wait_ms", "_fetch_min_bytes"],
     "aiokafka.consumer.fetcher:PartitionRecords._unpack_records": ["_consumer_record"],
@@ -41,6 +49,15 @@ _CODECS = {
 }
 
 
+# aiokafka would allow a connection as long as a request, which is too long for a broker that hangs.
+_limits = {"connect_seconds": 5.0}
+
+
+def limit_connecting(seconds: float) -> None:
+    """For every connection of this process, its TLS handshake and sign-in included."""
+    _limits["connect_seconds"] = seconds
+
+
 @cache
 def install() -> None:
     """Check the targets, and patch aiokafka's connections for the whole process."""
@@ -48,6 +65,18 @@ def install() -> None:
     AIOKafkaConnection.send = _noticing_resets(AIOKafkaConnection.send)
     AIOKafkaConnection._send_sasl_token = _noticing_resets(AIOKafkaConnection._send_sasl_token)
     AIOKafkaConnection.close = _aborting_tls(AIOKafkaConnection.close)
+    AIOKafkaConnection.connect = _connecting_in_time(AIOKafkaConnection.connect)
+    aiokafka.consumer.consumer.AIOKafkaClient = FailoverClient
+    aiokafka.producer.producer.AIOKafkaClient = FailoverClient
+
+
+def _connecting_in_time(connect: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(connect)
+    async def patched(connection: Any) -> Any:
+        async with asyncio.timeout(_limits["connect_seconds"]):
+            return await connect(connection)
+
+    return patched
 
 
 def _noticing_resets(send: Callable[..., Any]) -> Callable[..., Any]:
@@ -100,6 +129,14 @@ def set_fetch_wait(consumer: AIOKafkaConsumer, longest_ms: int, enough_bytes: in
 async def load_metadata(consumer: AIOKafkaConsumer, topics: Sequence[str]) -> None:
     """Left to find the topics by itself, a consumer would pause a tenth of a second for each."""
     await consumer._client.set_topics(list(topics))
+
+
+def listed_brokers(consumer: AIOKafkaConsumer) -> list[str]:
+    """The addresses of the brokers that were in service when this consumer last asked."""
+    return [
+        f"[{broker.host}]:{broker.port}" if ":" in broker.host else f"{broker.host}:{broker.port}"
+        for broker in consumer._client.cluster.brokers()
+    ]
 
 
 def check_before_sending(

@@ -1,7 +1,7 @@
-"""Connecting to one Redis or to a cluster."""
+"""Connecting to one Redis, to a cluster, or through Sentinel."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.resources import files
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,7 +10,9 @@ from redis import exceptions as errors
 from redis.asyncio import Redis, RedisCluster
 from redis.asyncio.retry import Retry
 from redis.backoff import ConstantBackoff
+from redis.maint_notifications import MaintNotificationsConfig
 
+from wagonwatch.adapters.redis import sentinel
 from wagonwatch.adapters.redis.packing import pack_quickly
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.core.errors import UserError
@@ -18,13 +20,13 @@ from wagonwatch.core.errors import UserError
 # The two clients take the same commands, but redis-py types them apart.
 Client = Any
 
-_TIMEOUT = 20
 _REFUSALS = (
     errors.AuthenticationError,
     errors.AuthenticationWrongNumberOfArgsError,
     errors.NoPermissionError,
 )
-_TRANSIENT = ("BUSY", "MISCONF", "NOREPLICAS", "OOM")
+# UNBLOCKED ends a wait for new entries when the primary becomes a replica.
+_TRANSIENT = ("BUSY", "MASTERDOWN", "MISCONF", "NOREPLICAS", "OOM", "UNBLOCKED")
 
 
 def is_outage(error: BaseException) -> bool:
@@ -44,37 +46,30 @@ def script(client: Client, name: str) -> Any:
 async def connect(settings: Settings) -> AsyncIterator[Client]:
     """Redis errors that leave the block become a `UserError`, which never holds the password."""
     url = settings.redis.get_secret_value()
-    options: dict[str, Any] = {"socket_timeout": _TIMEOUT, "socket_connect_timeout": 5}
-    # Every partition may be asked at once, and redis-py fails past its limit where it could have waited.
-    options["max_connections"] = 5000
-    given = {
-        "username": settings.redis_username,
-        "password": settings.redis_password and settings.redis_password.get_secret_value(),
-        "ssl_ca_certs": settings.redis_ca_file and str(settings.redis_ca_file),
-        "ssl_certfile": settings.redis_cert_file and str(settings.redis_cert_file),
-        "ssl_keyfile": settings.redis_key_file and str(settings.redis_key_file),
-    }
-    options |= {name: value for name, value in given.items() if value}
-    if (settings.redis_ca_file or settings.redis_cert_file) and not url.startswith("rediss://"):
+    options = _options(settings)
+    if (settings.redis_ca_file or settings.redis_cert_file) and not url.startswith("rediss"):
         raise UserError("A Redis certificate is set, so WAGONWATCH_REDIS must start with rediss:// for TLS.")
+    opened = AsyncExitStack()
     try:
-        parts = urlsplit(url)
-        address = f"{parts.hostname}:{parts.port or 6379}" if parts.hostname else parts.path
-        # After a failover, the old primary keeps our connections until we drop them.
-        client: Client = Redis.from_url(url, retry_on_error=[errors.ReadOnlyError], **options)
+        address = _address(url)
+        client: Client = _open(settings, options, opened)
     except ValueError:
         raise UserError(
             "WAGONWATCH_REDIS or --redis must be a URL such as redis://host:6379. "
             "A password with punctuation goes in WAGONWATCH_REDIS_PASSWORD."
         ) from None
-    pack_quickly(client)
     try:
-        if (await client.info("cluster")).get("cluster_enabled"):
-            await client.aclose()
-            # By default it tries ten more times, and a silent node would look like a stalled worker.
-            client = RedisCluster.from_url(url, retry=Retry(ConstantBackoff(0.1), 1), **options)
-            await client.initialize()
-        yield client
+        async with opened:
+            about = await client.info()
+            if "sentinel_masters" in about:
+                raise UserError(f"{address} is a Sentinel. Set WAGONWATCH_REDIS to {sentinel.URL_FORM}.")
+            if about.get("cluster_enabled"):
+                await client.aclose()
+                # By default it tries ten more times, and a silent node would look like a stalled worker.
+                client = RedisCluster.from_url(url, retry=Retry(ConstantBackoff(0.1), 1), **options)
+                opened.push_async_callback(client.aclose)
+                await client.initialize()
+            yield client
     except errors.NoPermissionError as error:
         raise UserError(
             f"Redis at {address} denied access: {error}. "
@@ -96,13 +91,54 @@ async def connect(settings: Settings) -> AsyncIterator[Client]:
         if not is_outage(error):
             raise
         raise UserError(f"Redis at {address} refused a command: {error}") from None
-    finally:
-        await client.aclose()
+
+
+def _options(settings: Settings) -> dict[str, Any]:
+    options = {
+        "socket_timeout": settings.redis_request_seconds,
+        "socket_connect_timeout": settings.redis_connect_seconds,
+        # Every partition may be asked at once, and redis-py fails past its limit where it could have waited.
+        "max_connections": 5000,
+        # These two would send CLIENT subcommands that an older Redis cannot grant in an ACL.
+        "driver_info": None,
+        "maint_notifications_config": MaintNotificationsConfig(enabled=False),
+    }
+    given = {
+        "username": settings.redis_username,
+        "password": settings.redis_password and settings.redis_password.get_secret_value(),
+        "ssl_ca_certs": settings.redis_ca_file and str(settings.redis_ca_file),
+        "ssl_certfile": settings.redis_cert_file and str(settings.redis_cert_file),
+        "ssl_keyfile": settings.redis_key_file and str(settings.redis_key_file),
+    }
+    return options | {name: value for name, value in given.items() if value}
+
+
+def _address(url: str) -> str:
+    """With no password. Raises `ValueError` if the URL is garbled."""
+    parts = urlsplit(url)
+    if parts.scheme in sentinel.SCHEMES:
+        return parts.netloc.rpartition("@")[2]
+    return f"{parts.hostname}:{parts.port or 6379}" if parts.hostname else parts.path
+
+
+def _open(settings: Settings, options: dict[str, Any], opened: AsyncExitStack) -> Redis:
+    url = settings.redis.get_secret_value()
+    if urlsplit(url).scheme in sentinel.SCHEMES:
+        sentinels, client = sentinel.open_sentinel(settings, options)
+        opened.push_async_callback(sentinels.aclose)
+    else:
+        # After a failover, the old primary keeps our connections until we drop them.
+        client = Redis.from_url(url, retry_on_error=[errors.ReadOnlyError], **options)
+    opened.push_async_callback(client.aclose)
+    pack_quickly(client)
+    return client
 
 
 def _remedy(url: str, cause: str) -> str:
     if "CERTIFICATE_VERIFY_FAILED" in cause:
         return "Check WAGONWATCH_REDIS_CA_FILE, and that the URL names the server as its certificate does."
+    if urlsplit(url).scheme in sentinel.SCHEMES:
+        return "Check the primary's name in the URL, and WAGONWATCH_REDIS_SENTINEL_PASSWORD."
     remedy = "Set WAGONWATCH_REDIS or --redis to your server, or start one with `wagonwatch services`."
     if url.startswith("rediss://"):
         return f"{remedy} It must speak TLS, and may ask for a certificate: WAGONWATCH_REDIS_CERT_FILE."

@@ -23,6 +23,10 @@ class Keys:
     def workers(self) -> str:
         return f"{self.prefix}:workers"
 
+    @property
+    def launches(self) -> str:
+        return f"{self.prefix}:launches"
+
     def model(self, model_id: str) -> str:
         return f"{self.prefix}:model:{model_id}"
 
