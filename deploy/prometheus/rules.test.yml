@@ -26,6 +26,19 @@ tests:
         exp_samples:
           - {labels: '{alertname="WagonwatchFeedOutage", severity="critical", job="w"}', value: 1}
 
+  - name: A changed unit is an outage too
+    interval: 1m
+    input_series:
+      - {series: 'wagonwatch_lag_messages{job="w", instance="a"}', values: 0x60}
+      - {series: 'wagonwatch_feed_wagons{job="w", instance="a", feed="brake"}', values: 100x60}
+      - {series: 'wagonwatch_feed_silent_wagons{job="w", instance="a", feed="brake"}', values: 2x60}
+      - {series: 'wagonwatch_feed_abnormal_wagons{job="w", instance="a", feed="brake"}', values: 98x60}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="WagonwatchFeedOutage", severity="critical", job="w"}', value: 1}
+
   - name: Broken devices are no outage, even if one worker has them all or the feed is rare
     interval: 1m
     input_series:

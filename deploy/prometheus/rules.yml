@@ -100,11 +100,12 @@ groups:
         # The test that `wagonwatch status` makes. One dead gateway silences many feeds, so they are counted.
         expr: >-
           count by (job) (
-            sum by (job, feed) (wagonwatch_feed_silent_wagons) >= 5
-            and sum by (job, feed) (wagonwatch_feed_silent_wagons) / sum by (job, feed) (wagonwatch_feed_wagons) >= 0.25
+            sum by (job, feed) ({__name__=~"wagonwatch_feed_silent_wagons|wagonwatch_feed_abnormal_wagons"}) >= 5
+            and sum by (job, feed) ({__name__=~"wagonwatch_feed_silent_wagons|wagonwatch_feed_abnormal_wagons"})
+              / sum by (job, feed) (wagonwatch_feed_wagons) >= 0.25
           )
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: "Feeds that are silent on a quarter of their wagons or more: {{ $value }}."
+          summary: "Feeds that are silent or abnormal on a quarter of their wagons or more: {{ $value }}."
           description: "`wagonwatch status` names them. Suspect the data link before the wagons."

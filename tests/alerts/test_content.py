@@ -123,10 +123,7 @@ def worn(heat, km, base=0):
 
 def test_the_cheapest_work_that_clears_comes_first_and_its_estimate_comes_true():
     harness, data = worn(heat=-2, km=15_000)
-    assert [(a["work_orders"], a["cost"], a["clears"]) for a in data["actions"]] == [
-        (["brake"], 300, True),
-        (["bearing"], 1000, True),
-    ]
+    assert [(a["work_orders"], a["cost"], a["clears"]) for a in data["actions"]] == [(["brake"], 300, True)]
     assert "estimate" in data["advice"]
     assert "estimate" in data["actions"][0]["text"]
     (after,) = harness.work(20, component="brake")

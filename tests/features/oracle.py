@@ -24,7 +24,7 @@ def features(fleet, events, at):
     for wagon_id in {event["wagon_id"] for event in known}:
         wagon = Wagon(fleet.get("fleet", {}), [event for event in known if event["wagon_id"] == wagon_id], at)
         if not wagon.retired():
-            table[wagon_id] = wagon.values(fleet["features"])
+            table[wagon_id] = wagon.values(fleet["features"], fleet.get("work_orders", {}))
     return table
 
 
@@ -86,6 +86,11 @@ def fits(word, patterns):
     return any(re.fullmatch(re.escape(pattern).replace(r"\*", ".*"), word or "") for pattern in patterns)
 
 
+def carries_out(work, order):
+    named = {key: order[key] for key in ("component", "code") if key in order} or {"component": None}
+    return work["kind"] in ("repair", "preventive") and all(work.get(key) == named[key] for key in named)
+
+
 def minute(time):
     return time.replace(second=0, microsecond=0)
 
@@ -118,7 +123,8 @@ class Wagon:
     def retired(self):
         return self.latest([row for row in self.register if "retired" in row]).get("retired")
 
-    def values(self, features):
+    def values(self, features, work_orders):
+        self.work_orders = work_orders
         self.features = features
         return {name: self.value(feature) for name, feature in features.items()}
 
@@ -203,7 +209,15 @@ class Wagon:
 
     def readings(self, feature):
         name = feature["reading"]
-        return [(e["time"], e["readings"][name]) for e in self.telemetry if name in e.get("readings", {})]
+        given = [(e["time"], e["readings"][name]) for e in self.telemetry if name in e.get("readings", {})]
+        renewed = self.renewed(name)
+        return [(time, value) for time, value in given if time > renewed]
+
+    def renewed(self, reading):
+        """When the part that gives this reading was last renewed."""
+        orders = [order for order in self.work_orders.values() if fits(reading, order.get("renews", []))]
+        times = [work["time"] for work in self.works if any(carries_out(work, order) for order in orders)]
+        return max(times, default=ALWAYS)
 
     def last(self, feature):
         if feature["reading"] == "odometer_km":
@@ -215,6 +229,11 @@ class Wagon:
     def statistic(self, feature):
         start = self.window_start(feature)
         inside = [(time, value) for time, value in self.readings(feature) if time >= start]
+        renewed = self.renewed(feature["reading"])
+        if renewed >= start:
+            # The renewal's own bucket is left out, but for its last reading while there is no other.
+            later = [(time, value) for time, value in inside if self.bucket(time) > renewed]
+            inside = later or sorted(inside)[-1:]
         days, values = [(time - start) / DAY for time, _ in inside], [value for _, value in inside]
         if feature["type"] == "std":
             return statistics.stdev(values) if len(values) > 1 else None

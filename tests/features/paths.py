@@ -66,8 +66,16 @@ ratio = { type = "formula", formula = "repairs_365d * 1.5 / works_2d" }
 """
 
 
-def fleet_toml(bucket="1d", timezone="UTC"):
-    return f'[fleet]\nbucket = "{bucket}"\ntimezone = "{timezone}"\n{FEATURES}'
+WORK_ORDERS = """
+[work_orders]
+brake = { component = "brake", cost = 1, renews = ["heat"] }
+wheel = { component = "wheel", code = "A", cost = 1, renews = ["heat", "sh*"] }
+general = { cost = 1, renews = ["load", "shock"] }
+"""
+
+
+def fleet_toml(bucket="1d", timezone="UTC", work_orders=WORK_ORDERS):
+    return f'[fleet]\nbucket = "{bucket}"\ntimezone = "{timezone}"\n{FEATURES}{work_orders}'
 
 
 def day(number):

@@ -11,6 +11,7 @@ from tests.features.oracle import recorded, time_of
 from tests.features.paths import (
     FEATURES,
     START,
+    WORK_ORDERS,
     LiveFleet,
     assert_as_oracle,
     day,
@@ -52,7 +53,12 @@ work_fields = some(
     details=some(cost=numbers, shop=st.sampled_from(["North", "South"]), note=st.sampled_from("xy")),
 )
 attributes = some(tare=numbers, built=st.sampled_from(["1987-06-05", "2011-12-31T23:00:00"]))
-tomls = st.builds(fleet_toml, st.sampled_from(["1d", "1h"]), st.sampled_from(["UTC", "Pacific/Auckland"]))
+tomls = st.builds(
+    fleet_toml,
+    st.sampled_from(["1d", "1h"]),
+    st.sampled_from(["UTC", "Pacific/Auckland"]),
+    st.sampled_from([WORK_ORDERS, WORK_ORDERS, ""]),
+)
 
 
 def _with_odometer(event):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from wagonwatch.core.config.fleet import FleetConfig, parse_fleet
+from wagonwatch.core.config.fleet import FleetConfig, FormatOneFleet, parse_fleet
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.model.card import MODEL_FORMAT, ModelCard
@@ -78,7 +78,8 @@ def open_model(files: Mapping[str, bytes], source: str) -> RiskModel:
         card = ModelCard.model_validate_json(files[CARD])
         if card.format != manifest["format"]:
             raise ValueError(f"{MANIFEST} changed after training")
-        fleet = parse_fleet(files[FLEET].decode(), f"{source}/{FLEET}")
+        form = FormatOneFleet if card.format == 1 else FleetConfig
+        fleet = parse_fleet(files[FLEET].decode(), f"{source}/{FLEET}", form)
         return assemble(manifest["model_id"], fleet, card, files)
     except (ValueError, KeyError, TypeError, ValidationError) as error:
         raise UserError(f"The model in {source} is damaged: {error}. Copy or train it again.") from None

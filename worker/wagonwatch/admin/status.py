@@ -65,10 +65,11 @@ def _as_json(overview: Overview, kafka: KafkaLag, partitions: int, drained: bool
         "dead_letters": kafka.dead_letters,
         "unused_fields": overview.unused_fields,
         "feed_outages": {
-            feed.name: {"wagons": feed.wagons, "silent": feed.silent}
+            feed.name: {"wagons": feed.wagons, "silent": feed.silent, "abnormal": feed.abnormal}
             for feed in overview.feeds
             if feed.outage
         },
+        "abnormal_readings": {feed.name: feed.abnormal for feed in overview.feeds if feed.abnormal},
     }
 
 
@@ -100,9 +101,16 @@ def describe_status(status: dict[str, Any]) -> str:
             lines.append(("Problem", f"{name} is not ready: {worker['trouble']}"))
     for problem in status["topic_problems"]:
         lines.append(("Problem", f"{problem}. Run `wagonwatch topics repair`."))
-    if outages := status["feed_outages"]:
+    outages = status["feed_outages"]
+    for name, count in status["abnormal_readings"].items():
+        if name not in outages:
+            lines.append(("Sensors", f"{name} is outside the training range on {count:,} of the wagons"))
+    if outages:
         feeds = ", ".join(
-            f"{name} ({feed['silent']:,} of {feed['wagons']:,} wagons)" for name, feed in outages.items()
+            f"{name} ({feed['silent'] + feed['abnormal']:,} of {feed['wagons']:,} wagons)"
+            for name, feed in outages.items()
         )
-        lines.append(("Problem", f"a feed outage: {feeds} silent"))
+        is_abnormal = any(feed["abnormal"] for feed in outages.values())
+        cause = "silent, or giving error codes or another unit" if is_abnormal else "silent"
+        lines.append(("Problem", f"a feed outage: {feeds} {cause}"))
     return "\n".join(f"{name:<13} {value}" for name, value in lines)

@@ -33,6 +33,9 @@ WAGONS = Gauge("wagonwatch_wagons", "Wagons held in memory.")
 PARTITIONS = Gauge("wagonwatch_partitions", "Partitions assigned to this worker.", ["state"])
 FEED_WAGONS = Gauge("wagonwatch_feed_wagons", "Wagons that have a feed.", ["feed"])
 FEED_SILENT = Gauge("wagonwatch_feed_silent_wagons", "Wagons on which a feed is stale.", ["feed"])
+FEED_ABNORMAL = Gauge(
+    "wagonwatch_feed_abnormal_wagons", "Wagons whose latest reading is outside the training range.", ["feed"]
+)
 MODEL = Info("wagonwatch_model", "The live model.")
 
 disable_created_metrics()  # type: ignore[no-untyped-call]

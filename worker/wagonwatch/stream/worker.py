@@ -273,10 +273,12 @@ class Worker:
             metrics.OPEN_ALERTS.labels(severity).set(severities[severity])
         metrics.FEED_WAGONS.clear()
         metrics.FEED_SILENT.clear()
+        metrics.FEED_ABNORMAL.clear()
         for processor in processors:
-            for feed, (wagons, silent) in processor.feeds.items():
+            for feed, (wagons, silent, abnormal) in processor.feeds.items():
                 metrics.FEED_WAGONS.labels(feed).inc(wagons)
                 metrics.FEED_SILENT.labels(feed).inc(silent)
+                metrics.FEED_ABNORMAL.labels(feed).inc(abnormal)
 
 
 @contextmanager

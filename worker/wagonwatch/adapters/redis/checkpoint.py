@@ -52,7 +52,7 @@ class Heartbeat:
     lag: int
     # Delayed events.
     waiting: int
-    # For each feed: the wagons that have it, and those on which it has gone silent.
+    # For each feed: the wagons that have it, those on which it is silent, and those where it is abnormal.
     feeds: dict[str, list[int]]
 
 

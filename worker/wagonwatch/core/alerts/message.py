@@ -11,7 +11,7 @@ import xxhash
 
 from wagonwatch.core.alerts.lifecycle import Transition
 from wagonwatch.core.alerts.reasons import Json, Reasons, ReferenceScore, main_reason, points_per_log_odds
-from wagonwatch.core.alerts.recommendations import Recommender
+from wagonwatch.core.alerts.recommendations import Recommendation, Recommender
 from wagonwatch.core.alerts.state import AlertState
 from wagonwatch.core.alerts.wording import Wording
 from wagonwatch.core.events.batch import Floats
@@ -153,14 +153,16 @@ class AlertWriter:
             before = self.wording.values(reference.inputs.tolist(), categories)
             why_now = self.reasons.why_now(reference, log_odds, shifts, before, values, record)
 
-        actions = self.recommender.actions(wagon.records, wagon.slot, as_of, risk) if advise else []
+        work = Recommendation([], None)
+        if advise:
+            work = self.recommender.recommend(wagon.records, wagon.slot, wagon.scored, wagon.row, [])
         issues = self.scoring.doubts(inputs, wagon.row)[0]
         reported = self.wording.values(inputs.reported[wagon.row].tolist(), categories)
         return {
             "horizon_days": model.fleet.label.horizon_days,
             "model_id": model.model_id,
             "summary": self.wording.summary(wagon.wagon_id, risk, main_reason(reasons)),
-            "advice": self.recommender.advice(actions) if advise else None,
+            "advice": work.advice,
             "attributes": self.attributes(record, categories),
             "risk": risk,
             "log_odds": log_odds,
@@ -172,7 +174,7 @@ class AlertWriter:
             "groups": self.reasons.groups(reasons),
             "reference": _describe_reference(reference) if reference else None,
             "why_now": why_now,
-            "actions": actions,
+            "actions": work.actions,
             "data_quality": self.reasons.data_quality(issues, reported, values),
         }
 

@@ -118,6 +118,11 @@ class WorkOrder(Section):
         named = {key: word for key, word in parts.items() if word} or {"component": ""}
         return Filter.model_validate({"kind": RENEWING_KINDS, **named})
 
+    def is_met_by(self, kind: str, component: str | None, code: str | None) -> bool:
+        """Unlike `filter`, this also knows an order that renews nothing, such as an inspection."""
+        kinds = RENEWING_KINDS if self.kind in RENEWING_KINDS else (self.kind,)
+        return self.filter.model_copy(update={"kind": tuple(kinds)}).matches(kind, component, code)
+
     def renews_feed(self, feed: str | None) -> bool:
         return feed is not None and any(fits_pattern(feed, pattern) for pattern in self.renews)
 
@@ -133,7 +138,7 @@ class FleetConfig(Section):
     work_orders: dict[str, WorkOrder] = Field({}, max_length=32)
 
     # Whether a reading's windows and last value start afresh after a work order that renews it.
-    renewals_bind: ClassVar[bool] = False
+    renewals_bind: ClassVar[bool] = True
 
     @field_validator("features")
     @classmethod
@@ -166,6 +171,16 @@ class FleetConfig(Section):
         return [MaintenanceNeed(order.filter) for order in orders if order.renews_feed(feature.reading)]
 
     @cached_property
+    def definitions(self) -> list[str]:
+        """For each of `columns`, a text that is the same only for features that give the same values."""
+        definitions = []
+        for feature, sources in zip(self.columns.all, self.columns.sources, strict=True):
+            needs = [need for source in sources for need in self.renewal_needs(self.columns.all[source])]
+            renewals = sorted({need.describe() for need in needs})
+            definitions.append(" afresh after ".join([feature.definition, *renewals]))
+        return definitions
+
+    @cached_property
     def layout(self) -> Layout:
         needs = [need for feature in self.columns.all for need in feature.needs()]
         needs += [need for feature in self.columns.all for need in self.renewal_needs(feature)]
@@ -173,7 +188,13 @@ class FleetConfig(Section):
         return Layout.of(needs, self.conventions)
 
 
-def parse_fleet(text: str, source: str = "fleet.toml") -> FleetConfig:
+class FormatOneFleet(FleetConfig):
+    """The fleet of a model folder of format 1, which was trained on windows that run on through a renewal."""
+
+    renewals_bind = False
+
+
+def parse_fleet(text: str, source: str = "fleet.toml", form: type[FleetConfig] = FleetConfig) -> FleetConfig:
     try:
         document = tomllib.loads(text.removeprefix("\ufeff"))
     except tomllib.TOMLDecodeError as error:
@@ -187,7 +208,7 @@ def parse_fleet(text: str, source: str = "fleet.toml") -> FleetConfig:
             cause = "is missing" if given is None else f"{given!r} is not a feature type"
             raise UserError(f"{source}: features.{name}.type: {cause}. {_suggest_type(given)}")
         features[name] = validated(feature_class(table), table, source, ("features", name))
-    return validated(FleetConfig, document, source)
+    return validated(form, document, source)
 
 
 def _suggest_type(given: object) -> str:

@@ -17,8 +17,8 @@ def compile_specs(fleet: FleetConfig, layout: Layout) -> Rows:
         raise UserError(f"The pattern {fleet.patterns[0]} has not been matched against any data's readings.")
     specs = np.zeros(len(fleet.columns.all), FEATURE_SPEC)
     specs["cell"] = specs["feed"] = NO_CELL
-    specs["low"] = -np.inf
-    specs["high"] = np.inf
+    specs["low"] = specs["seen_low"] = -np.inf
+    specs["high"] = specs["seen_high"] = np.inf
     specs["stale_after"] = FOREVER
     for spec, feature in zip(specs, fleet.columns.all, strict=True):
         spec["function"] = VALUE_FUNCTIONS.index(type(feature).value)

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from wagonwatch.core.languages import Language
 from wagonwatch.core.naming import plain_name
 from wagonwatch.core.state.layout import Need
+from wagonwatch.core.state.plausibility import OTHER_UNITS
 from wagonwatch.core.state.record import Record, Row, Rows
 
 Label = str | dict[Language, str] | None
@@ -39,10 +40,16 @@ FEATURE_SPEC = np.dtype(
         ("renewed_by", "i8"),  # A bit for each work order that renews its reading.
         ("renewal_filters", "i8"),  # The maintenance after which its readings start afresh.
         ("memo", "i8"),  # Its row in MEMORY.
+        ("streak", "i8"),  # The row in MEMORY that counts its reading's unfamiliar values.
+        ("keeps_streak", "i8"),  # Of the features on one reading, that with the longest window does.
         # From training:
         ("stale_after", "i8"),
-        ("low", "f8"),
+        ("seen_low", "f8"),  # The range of its reading.
+        ("seen_high", "f8"),
+        ("low", "f8"),  # The range in which one value alone is believed.
         ("high", "f8"),
+        ("other_unit_low", "f8", OTHER_UNITS),
+        ("other_unit_high", "f8", OTHER_UNITS),
         ("typical", "f8"),
         ("known", "i8", 2),  # Where its categories lie in the sorted keys of all categories.
     ]

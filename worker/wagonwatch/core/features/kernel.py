@@ -10,7 +10,14 @@ from wagonwatch.core.compiled.intrinsics import address, int64
 from wagonwatch.core.compiled.jit import helper, kernel
 from wagonwatch.core.events.rows import APPLIED
 from wagonwatch.core.features.catalogue import call_value_function
-from wagonwatch.core.features.quality import keep_reference, repair_inputs, widen_memory
+from wagonwatch.core.features.quality import (
+    CheckedRow,
+    Checks,
+    keep_reference,
+    note_event,
+    repair_inputs,
+    widen_memory,
+)
 from wagonwatch.core.state import record as rec
 from wagonwatch.core.state.apply import apply_event
 from wagonwatch.core.state.distance import POINT, cumulative_distance
@@ -50,9 +57,8 @@ class Program(NamedTuple):
     # One row of LAYOUT_SPEC.
     layout: Rows
     specs: Rows
-    # The same with the bounds from training, or none if inputs are not to be checked.
-    bounded_specs: Rows
-    known_categories: Floats
+    # These have no specs if inputs are not to be checked.
+    checks: Checks
 
 
 class EventArrays(NamedTuple):
@@ -62,12 +68,14 @@ class EventArrays(NamedTuple):
 
 
 class Results(NamedTuple):
-    """A row for each score. Without bounded specs, `effective` and `doubts` have no columns."""
+    """A row for each score. Without checks, those after `reported` have no columns."""
 
     scores: Rows
     reported: Floats
     effective: Floats
+    unconfirmed: Floats
     doubts: NDArray[np.uint8]
+    unfamiliar: NDArray[np.bool_]
 
 
 @kernel()
@@ -75,13 +83,13 @@ def apply_and_read(records: Any, program: Program, steps: Rows, events: EventArr
     """Fills in each step's outcome and the results, and returns how many scores there are."""
     layout = program.layout[0]
     specs = program.specs
-    bounded = program.bounded_specs
-    scores, reported, effective, doubts = results
+    bounded = program.checks.bounded
+    scores, reported, effective, unconfirmed, doubts, unfamiliar = results
     space = np.empty(64, POINT)
     count = 0
     memos = 0
     for j in range(len(bounded)):
-        memos = max(memos, bounded[j].memo + 1)
+        memos = max(memos, bounded[j].memo + 1, bounded[j].streak + 1)
     for i in range(len(steps)):
         step = steps[i]
         if i + 2 < len(steps) and steps[i + 2].slot != steps[i + 1].slot:
@@ -100,7 +108,6 @@ def apply_and_read(records: Any, program: Program, steps: Rows, events: EventArr
 
         top = head(record)
         clock = max(top.clock, step.now)
-        orders = 0
         if step.event == TICK:
             due = _is_in_service(record, layout, clock)
         else:
@@ -111,7 +118,8 @@ def apply_and_read(records: Any, program: Program, steps: Rows, events: EventArr
                 record, layout, event, values, events.labels[event.label], clock, scratch
             )
             due = step.outcome == APPLIED
-            orders = 0 if event.cancelled else int64(event.orders)
+            if due:
+                note_event(record, layout, program.checks.trusting, event, values, clock, scratch)
         if due:
             top.clock = clock
 
@@ -129,8 +137,10 @@ def apply_and_read(records: Any, program: Program, steps: Rows, events: EventArr
             score.retired = _is_retired(record)
             score.reference = False
             if len(bounded):
-                row = (reported[count], effective[count], doubts[count])
-                repair_inputs(record, layout, bounded, program.known_categories, clock, points, orders, row)
+                row = CheckedRow(
+                    reported[count], effective[count], unconfirmed[count], doubts[count], unfamiliar[count]
+                )
+                repair_inputs(record, layout, program.checks, clock, points, row)
                 score.reference = keep_reference(record, bounded, clock, effective[count])
             count += 1
 

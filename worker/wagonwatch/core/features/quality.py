@@ -1,12 +1,17 @@
 """Telling bad data from a bad wagon. Alerts go by the *effective* inputs: as reported, unless in doubt."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from wagonwatch.core.compiled.jit import helper
+from wagonwatch.core.events.rows import TELEMETRY
 from wagonwatch.core.features.catalogue import call_value_function
 from wagonwatch.core.features.feature import NO_CELL
+from wagonwatch.core.features.types.sensors import reads_unfamiliar
 from wagonwatch.core.state import record as rec
+from wagonwatch.core.state.plausibility import is_familiar, is_sensor_fault
 from wagonwatch.core.state.record import Record, Row, Rows
 from wagonwatch.core.state.tables import head, relaid, rows, touch
 from wagonwatch.core.times import DAY, NEVER
@@ -19,55 +24,140 @@ UNKNOWN = np.inf
 # The older of two references is then five to ten days old.
 _REFERENCE_EVERY = 5 * DAY
 
+# This many readings in a row, beyond the same end of the training range, are believed whatever they are.
+_CONSISTENT = 3
+
 Values = NDArray[np.float64]
+
+
+class Checks(NamedTuple):
+    """What training has to say of the inputs."""
+
+    # The features' specs, with the bounds within which one reading alone is believed.
+    bounded: Rows
+    # The same with no such bounds. They still leave out a sensor's faults.
+    trusting: Rows
+    known_categories: Values
+
+
+class CheckedRow(NamedTuple):
+    reported: Values
+    effective: Values
+    # Filled in only where there is a doubt.
+    unconfirmed: Values
+    doubts: NDArray[np.uint8]
+    unfamiliar: NDArray[np.bool_]
+
+
+@helper()
+def note_event(
+    record: Record, layout: Row, specs: Rows, event: Row, values: Values, now: int, points: Rows
+) -> None:
+    """Count unfamiliar readings, and let go of what is held of a renewed part. `specs` are trusting."""
+    if event.cancelled or not (event.stream == TELEMETRY or event.orders):
+        return
+    cells = rows(record, rec.CELLS, rec.CELL)
+    for j in range(len(specs)):
+        spec = specs[j]
+        if event.stream == TELEMETRY:
+            if spec.keeps_streak and _ever_unfamiliar(spec, cells[spec.feed]):
+                _extend_streak(record, layout, spec, values[spec.column], now, points)
+        elif event.orders & spec.renewed_by:
+            cell = cells[spec.feed]
+            # Late paperwork says nothing against a reading that was taken after the work.
+            if event.time >= cell.time or is_sensor_fault(spec, cell.value):
+                rows(record, rec.MEMORY, rec.MEMO)[spec.memo].last_good = spec.typical
+                touch(record, rec.MEMORY, spec.memo)
+
+
+@helper()
+def _ever_unfamiliar(spec: Row, cell: Row) -> bool:
+    return bool(cell.low < spec.seen_low or cell.high > spec.seen_high)
+
+
+@helper()
+def _streak(record: Record, spec: Row) -> float:
+    """How many readings in a row lay above the training range or, if negative, below it."""
+    count: float = rows(record, rec.MEMORY, rec.MEMO)[spec.streak].last_good
+    return 0.0 if count == UNKNOWN else count
+
+
+@helper()
+def _extend_streak(record: Record, layout: Row, spec: Row, value: float, now: int, points: Rows) -> None:
+    if np.isnan(value) or is_sensor_fault(spec, value):
+        return
+    count = _streak(record, spec)
+    if not is_familiar(spec, value):
+        side = 1.0 if value > spec.seen_high else -1.0
+        count = count + side if count * side > 0 else side
+    elif abs(count) < _CONSISTENT or not reads_unfamiliar(record, layout, spec, now, points):
+        # Readings that were believed stay so until they have left the windows.
+        count = 0.0
+    rows(record, rec.MEMORY, rec.MEMO)[spec.streak].last_good = count
+    touch(record, rec.MEMORY, spec.streak)
 
 
 @helper()
 def repair_inputs(
-    record: Record,
-    layout: Row,
-    specs: Rows,
-    known_categories: Values,
-    now: int,
-    points: Rows,
-    orders: int,
-    row: tuple[Values, Values, NDArray[np.uint8]],
+    record: Record, layout: Row, checks: Checks, now: int, points: Rows, row: CheckedRow
 ) -> None:
-    """Where a feed is silent or absurd, use its last good value. `orders` are the work orders just done."""
-    reported, effective, doubts = row
+    """Where a feed is silent, faulty or in doubt, use its last good value."""
+    specs = checks.bounded
     cells = rows(record, rec.CELLS, rec.CELL)
     memory = rows(record, rec.MEMORY, rec.MEMO)
     sensors_stopped, sensors_stale_after = _last_overdue_sensor(cells, specs, now)
     for j in range(len(specs)):
         spec = specs[j]
         memo = memory[spec.memo]
-        value = reported[j]
+        value = row.reported[j]
         doubt = SOUND
+        if_true = np.nan
+        is_unfamiliar = False
         if spec.feed != NO_CELL and cells[spec.feed].time != NEVER:
             cell = cells[spec.feed]
-            if cell.low < spec.low or cell.high > spec.high:
-                # With its bounds, a spec leaves out the absurd readings.
-                value = call_value_function(spec.function, record, layout, spec, now, points)
-                if value != reported[j] and not np.isnan(reported[j]):
+            if _ever_unfamiliar(spec, cell) and not np.isnan(value):
+                is_unfamiliar = reads_unfamiliar(record, layout, checks.trusting[j], now, points)
+                value, if_true = _weigh_readings(record, layout, spec, checks.trusting[j], now, points)
+                if value != row.reported[j]:
                     doubt = IMPLAUSIBLE
             stale_after = spec.stale_after
             if spec.feed < rec.FIRST_CELL and cell.time <= sensors_stopped:
                 # Distances may come weekly, but those that stopped together with the sensors are lost too.
                 stale_after = min(stale_after, sensors_stale_after)
-            if orders & spec.renewed_by:
-                memo.last_good = spec.typical
             value, doubt = _bridge_silence(spec, memo, value, doubt, now - cell.time, stale_after)
             memo.last_good = value
             touch(record, rec.MEMORY, spec.memo)
         elif spec.is_typed_in and not np.isnan(value):
-            doubt = _doubt_typed_value(spec, known_categories, value)
+            doubt = _doubt_typed_value(spec, checks.known_categories, value)
             if doubt != SOUND:
                 value = spec.typical if memo.last_good == UNKNOWN else memo.last_good
             elif memo.last_good != value:
                 memo.last_good = value
                 touch(record, rec.MEMORY, spec.memo)
-        effective[j] = value
-        doubts[j] = doubt
+        row.effective[j] = value
+        row.doubts[j] = doubt
+        row.unfamiliar[j] = is_unfamiliar
+        if doubt != SOUND:
+            row.unconfirmed[j] = value if np.isnan(if_true) else if_true
+
+
+@helper()
+def _weigh_readings(
+    record: Record, layout: Row, spec: Row, trusting: Row, now: int, points: Rows
+) -> tuple[float, float]:
+    """The feature on the readings that are believed and, if there are lone ones, on those too. Else NaN."""
+    value = call_value_function(spec.function, record, layout, trusting, now, points)
+    if_true = np.nan
+    if abs(_streak(record, spec)) < _CONSISTENT:
+        cautious = call_value_function(spec.function, record, layout, spec, now, points)
+        if cautious != value:
+            if_true = value
+            value = cautious
+    last_good = rows(record, rec.MEMORY, rec.MEMO)[spec.memo].last_good
+    if last_good != UNKNOWN and is_sensor_fault(spec, rows(record, rec.CELLS, rec.CELL)[spec.feed].value):
+        # As under a silent feed, the window would run out of good readings.
+        value = last_good
+    return value, if_true
 
 
 @helper()

@@ -12,6 +12,7 @@ from wagonwatch.core.features.types.maintenance import DaysSince
 from wagonwatch.core.features.types.register import Age
 from wagonwatch.core.features.types.sensors import DaysSilent
 from wagonwatch.core.model.card import FeedProfile, InputProfile
+from wagonwatch.core.state.plausibility import SENTINELS
 
 _LOOKS = 24
 
@@ -70,6 +71,9 @@ def profile_feeds(fleet: FleetConfig, timeline: Timeline, rows: Snapshots) -> di
         if column is not None:
             values = events.values[is_final, column]
             values = events.values[is_telemetry, column] if np.isnan(values).all() else values
+            # Nor must a sensor's error codes.
+            measured = values[~np.isin(values, SENTINELS)]
+            values = values if np.isnan(measured).all() else measured
             bounds = {"low": float(np.nanmin(values)), "high": float(np.nanmax(values))}
         stale_days = max(least, round(2 * float(np.nanquantile(silence, 0.95)), 2))
         profiles[feed] = FeedProfile(stale_days=stale_days, **bounds)

@@ -10,9 +10,11 @@ import numpy as np
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.features.compile import compile_specs
+from wagonwatch.core.features.types.sensors import Last
 from wagonwatch.core.model.card import FurtherCard, ModelCard
 from wagonwatch.core.model.coding import Coding
 from wagonwatch.core.state.layout import Layout
+from wagonwatch.core.state.plausibility import ranges_in_other_units
 from wagonwatch.core.state.record import Rows
 from wagonwatch.core.times import DAY
 
@@ -124,6 +126,7 @@ class RiskModel:
         specs["typical"] = np.nan
         specs["typical"][: len(names)] = self.coding.typical
         specs["known"][: len(names)] = self.coding.known_spans
+        in_celsius = {own.feed for own in self.fleet.columns.all if isinstance(own, Last) and own.is_celsius}
         for spec, feature, name in zip_longest(specs, self.fleet.columns.all, names):
             feed = self.card.feeds.get(feature.feed or "")
             if feed:
@@ -134,4 +137,9 @@ class RiskModel:
                 margin = seen.high - seen.low
                 spec["low"] = seen.low - margin
                 spec["high"] = seen.high + margin
+                if isinstance(feature, Last):
+                    spec["seen_low"] = seen.low
+                    spec["seen_high"] = seen.high
+                    ranges = ranges_in_other_units(seen.low, seen.high, feature.reading in in_celsius)
+                    spec["other_unit_low"], spec["other_unit_high"] = zip(*ranges, strict=True)
         return specs

@@ -9,10 +9,11 @@ import numpy as np
 from wagonwatch.core.events.batch import Events, Floats
 from wagonwatch.core.events.encoder import Encoder
 from wagonwatch.core.features.compile import compile_specs
-from wagonwatch.core.features.feature import NO_CELL
 from wagonwatch.core.features.kernel import Program, note_risks
-from wagonwatch.core.features.quality import IMPLAUSIBLE
+from wagonwatch.core.features.quality import Checks
 from wagonwatch.core.features.reader import Inputs, read_inputs
+from wagonwatch.core.features.types.sensors import Last
+from wagonwatch.core.model.extrapolation import highest_log_odds
 from wagonwatch.core.model.risk_model import RiskModel, to_risk
 from wagonwatch.core.state.layout import REMEMBERED, Layout
 from wagonwatch.core.state.record import Rows
@@ -25,13 +26,36 @@ class ScoredBatch:
     inputs: Inputs
     log_odds: Floats
     effective_log_odds: Floats
-    # Were each lone reading that is in doubt true. The same array as the last if there is no such reading.
+    # Were each lone reading true, and no lower than a milder reading would give. The same array as the last
+    # if all readings are within the training range.
     unconfirmed_log_odds: Floats
 
 
 def extend_memos(memos: Sequence[str], model: RiskModel) -> list[str]:
-    """A record keeps a row of values for each feature, which outlasts a change of model."""
-    return list(dict.fromkeys([*memos, *(feature.definition for feature in model.fleet.columns.all)]))
+    """A record keeps a row of values for each feature and reading, which outlasts a change of model."""
+    streaks = [_streak_name(feature) for feature in model.fleet.columns.all if isinstance(feature, Last)]
+    return list(dict.fromkeys([*memos, *model.fleet.definitions, *streaks]))
+
+
+def _streak_name(feature: Last) -> str:
+    return f"streak of {feature.reading}"
+
+
+def _checks(model: RiskModel, layout: Layout, memos: Sequence[str]) -> Checks:
+    bounded = model.bounded_specs(layout)
+    memo_rows = {name: row for row, name in enumerate(memos)}
+    bounded["memo"] = [memo_rows[definition] for definition in model.fleet.definitions]
+    counted = set()
+    for j in np.argsort(-bounded["span"], kind="stable"):
+        feature = model.fleet.columns.all[j]
+        if isinstance(feature, Last):
+            bounded["streak"][j] = memo_rows[_streak_name(feature)]
+            bounded["keeps_streak"][j] = feature.reading not in counted
+            counted.add(feature.reading)
+    trusting = bounded.copy()
+    trusting["low"] = -np.inf
+    trusting["high"] = np.inf
+    return Checks(bounded, trusting, model.coding.known)
 
 
 class Scoring:
@@ -46,22 +70,18 @@ class Scoring:
         self.layout = layout or model.fleet.layout
         self.memos = extend_memos(memos, model)
         self.specs = compile_specs(model.fleet, self.layout)
-        self.bounded_specs = model.bounded_specs(self.layout)
-        memo_rows = {definition: row for row, definition in enumerate(self.memos)}
-        self.bounded_specs["memo"] = [memo_rows[feature.definition] for feature in model.fleet.columns.all]
+        self._checks = _checks(model, self.layout, self.memos)
+        self.bounded_specs = self._checks.bounded
         self.layout_spec = self.layout.layout_spec(remembered)
         self.encoder = Encoder(model.fleet, self.layout)
         self.no_events = self.encoder.empty([], 0)
 
     def read(self, records: Any, steps: Rows, events: Events) -> Inputs:
-        program = Program(self.layout_spec, self.specs, self.bounded_specs, self.model.coding.known)
+        program = Program(self.layout_spec, self.specs, self._checks)
         inputs = read_inputs(records, self.model.fleet, program, steps, events)
         if not self.model.fleet.quality.hold_bad_inputs:
             inputs.effective = inputs.unconfirmed = inputs.reported
-        elif inputs.doubts.any():
-            lone = (inputs.doubts == IMPLAUSIBLE) & (self.specs["feed"][: inputs.doubts.shape[1]] != NO_CELL)
-            if lone.any():
-                inputs.unconfirmed = np.where(lone, inputs.reported, inputs.effective)
+            inputs.unfamiliar[:] = False
         return inputs
 
     def score(self, records: Any, steps: Rows, events: Events) -> ScoredBatch:
@@ -72,12 +92,17 @@ class Scoring:
             effective = log_odds.copy()
             effective[doubted] = self.model.log_odds(inputs.effective[doubted])
         note_risks(records, inputs.scores, to_risk(log_odds), effective)
-        unconfirmed = effective
-        if inputs.unconfirmed is not inputs.effective:
-            doubted = (inputs.doubts == IMPLAUSIBLE).any(axis=1)
-            unconfirmed = effective.copy()
-            unconfirmed[doubted] = self.model.log_odds(inputs.unconfirmed[doubted])
-        return ScoredBatch(inputs, log_odds, effective, unconfirmed)
+        return ScoredBatch(inputs, log_odds, effective, self.unconfirmed_log_odds(inputs, effective))
+
+    def unconfirmed_log_odds(self, inputs: Inputs, effective_log_odds: Floats) -> Floats:
+        if not inputs.unfamiliar.any():
+            return effective_log_odds
+        rows = inputs.unfamiliar.any(axis=1)
+        log_odds = effective_log_odds.copy()
+        log_odds[rows] = highest_log_odds(
+            self.model, inputs.unconfirmed[rows], inputs.effective[rows], inputs.unfamiliar[rows]
+        )
+        return log_odds
 
     def doubts(self, inputs: Inputs, rows: Any) -> Rows:
         """Each input's issue, if it has one, as an index into `ISSUES`."""

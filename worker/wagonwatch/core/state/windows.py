@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wagonwatch.core.compiled.jit import helper
+from wagonwatch.core.state.plausibility import is_usable
 from wagonwatch.core.state.record import ONE, WINDOWS, ZERO, Record, Row, Rows
 from wagonwatch.core.state.tables import grid, insert, move_up, remove, touch
 from wagonwatch.core.times import DAY
@@ -94,7 +95,7 @@ def add_reading(record: Record, layout: Row, column: int, time: int, value: floa
 
 @helper()
 def summarise(record: Record, layout: Row, spec: Row, first: int) -> Summary:
-    """Over the buckets from number `first` on that lie within the spec's bounds."""
+    """Over the readings that the spec can use, in the buckets from number `first` on."""
     buckets = grid(record, WINDOWS + spec.column)
     count = total = spread = time_total = time_spread = trend = 0.0
     low = np.inf
@@ -102,21 +103,33 @@ def summarise(record: Record, layout: Row, spec: Row, first: int) -> Summary:
     for i in range(len(buckets) - 1, -1, -1):
         if buckets[i, BUCKET] < first:
             break
-        if buckets[i, LOW] < spec.low or buckets[i, HIGH] > spec.high:
-            continue
         added = buckets[i, COUNT]
+        own_total = buckets[i, SUM]
+        own_low = buckets[i, LOW]
+        own_high = buckets[i, HIGH]
+        is_whole = own_low >= spec.seen_low and own_high <= spec.seen_high
+        if not is_whole:
+            has_low = is_usable(spec, own_low)
+            has_high = is_usable(spec, own_high)
+            if not (has_low or has_high):
+                continue
+            is_whole = has_low and has_high
+            if not is_whole:
+                # Of a bucket that a bad reading has spoilt, only the other extreme is still known.
+                added = 1.0
+                own_total = own_low = own_high = own_low if has_low else own_high
         if spec.width >= SPREAD_WIDTH:
             weight = count * added / (count + added)
-            step = buckets[i, SUM] / added - total / max(count, 1.0)
-            spread += buckets[i, SPREAD] + weight * step * step
+            step = own_total / added - total / max(count, 1.0)
+            spread += (buckets[i, SPREAD] if is_whole else 0.0) + weight * step * step
             if spec.width >= TREND_WIDTH:
                 days = buckets[i, MEAN_TIME] + (buckets[i, BUCKET] - first) * (layout.bucket / DAY)
                 delay = days - time_total / max(count, 1.0)
                 time_total += days * added
-                time_spread += buckets[i, TIME_SPREAD] + weight * delay * delay
-                trend += buckets[i, TREND] + weight * delay * step
+                time_spread += (buckets[i, TIME_SPREAD] if is_whole else 0.0) + weight * delay * delay
+                trend += (buckets[i, TREND] if is_whole else 0.0) + weight * delay * step
         count += added
-        total += buckets[i, SUM]
-        low = min(low, buckets[i, LOW])
-        high = max(high, buckets[i, HIGH])
+        total += own_total
+        low = min(low, own_low)
+        high = max(high, own_high)
     return Summary(count, total, low, high, spread, time_spread, trend)

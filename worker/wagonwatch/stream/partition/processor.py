@@ -55,7 +55,7 @@ class PartitionProcessor:
         self.rescoring = FleetRescoring(engine, checkpoint, wall_clock)
         # Set by a control message. The caller must look up the live model, and then clear it.
         self.must_check_model = False
-        # For each feed: the wagons that have it, and those on which it has gone silent.
+        # For each feed: the wagons that have it, those on which it is silent, and those where it is abnormal.
         self.feeds: dict[str, list[int]] = {}
         self._catch_up = CatchUp(engine, checkpoint, merger.ends)
         self._counts: OutcomeCounts = Counter()

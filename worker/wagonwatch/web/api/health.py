@@ -102,4 +102,9 @@ def _describe(overview: Overview, health: Health) -> None:
     for feed in health.feeds:
         if feed.outage:
             text = f"The feed {feed.name} is silent on {feed.silent:,} of {feed.wagons:,} wagons."
+            if feed.abnormal > feed.silent:
+                text = (
+                    f"The feed {feed.name} is outside its training range on {feed.abnormal:,} of "
+                    f"{feed.wagons:,} wagons. Its unit may have changed, or its sensors may be faulty."
+                )
             health.note("feed", text, stale=False)

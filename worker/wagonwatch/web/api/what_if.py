@@ -6,7 +6,7 @@ import numpy as np
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
-from wagonwatch.core.alerts.recommendations import WorkOrderSimulation
+from wagonwatch.core.alerts.work_simulation import WorkOrderSimulation
 from wagonwatch.core.errors import UserError, suggest
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.model.risk_model import RiskModel
@@ -67,7 +67,7 @@ def _suppose(wagon: Inspection, given: Supposition) -> WhatIf:
     inputs = wagon.effective.copy()
     if orders:
         simulation = WorkOrderSimulation(wagon.runtime.scoring, [orders])
-        inputs = simulation.inputs(wagon.states.records, 0, wagon.as_of)[0]
+        inputs = simulation.inputs(wagon.states.records, 0, wagon.as_of).effective[0]
     changed = []
     for name, value in given.values.items():
         j = _index_of(name, model.fleet.feature_names, "feature")

@@ -12,7 +12,8 @@ export function drawHealth() {
   const health = state.health;
   const outages = health.feeds.filter((feed) => feed.outage).length;
   const silent = health.feeds.map(
-    (feed) => `${feed.name}: silent on ${whole(feed.silent)} of ${whole(feed.wagons)} wagons`,
+    (feed) =>
+      `${feed.name}: silent on ${whole(feed.silent)} of ${whole(feed.wagons)} wagons, abnormal on ${whole(feed.abnormal)}`,
   );
   const figure = (name, value, wrong, title) =>
     h("span.figure", { class: wrong && "wrong", title }, wrong && icon("warning"), `${name} `, h("b", value));

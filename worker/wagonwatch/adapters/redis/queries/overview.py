@@ -58,6 +58,8 @@ class Feed:
     name: str
     wagons: int
     silent: int
+    # Wagons whose latest reading is an error code, in another unit, or otherwise unlike any in training.
+    abnormal: int
     outage: bool
 
 
@@ -112,14 +114,14 @@ class Overview:
     def feeds(self) -> list[Feed]:
         wagons: Counter[str] = Counter()
         silent: Counter[str] = Counter()
+        abnormal: Counter[str] = Counter()
         for heartbeat in self._heartbeats:
-            for name, (own_wagons, own_silent) in heartbeat.feeds.items():
-                wagons[name] += own_wagons
-                silent[name] += own_silent
-        return [
-            Feed(name, wagons[name], silent[name], is_feed_outage(wagons[name], silent[name]))
-            for name in wagons
-        ]
+            for name, counts in heartbeat.feeds.items():
+                # A worker of an earlier release gives only the first two.
+                for total, count in zip((wagons, silent, abnormal), counts, strict=False):
+                    total[name] += count
+        totals = {name: (wagons[name], silent[name], abnormal[name]) for name in wagons}
+        return [Feed(name, *counts, is_feed_outage(*counts)) for name, counts in totals.items()]
 
     @property
     def unused_fields(self) -> dict[str, int]:

@@ -10,6 +10,7 @@ from wagonwatch.core.compiled.jit import helper
 from wagonwatch.core.features.feature import ANY_TELEMETRY, DISTANCE, Days, Feature, Name, computed_by
 from wagonwatch.core.state.history import last_match_time
 from wagonwatch.core.state.layout import Need, ReadingNeed
+from wagonwatch.core.state.plausibility import is_familiar, is_usable
 from wagonwatch.core.state.record import CELL, CELLS, Record, Row, Rows
 from wagonwatch.core.state.tables import rows
 from wagonwatch.core.state.windows import PLAIN_WIDTH, SPREAD_WIDTH, TREND_WIDTH, Summary, summarise
@@ -41,7 +42,7 @@ class DaysSilent(Feature):
 def _last(record: Record, _layout: Row, spec: Row, _now: int, _points: Rows) -> float:
     cell = rows(record, CELLS, CELL)[spec.cell]
     is_of_this_part = cell.time > last_match_time(record, spec.renewal_filters)
-    return float(cell.value) if is_of_this_part and spec.low <= cell.value <= spec.high else np.nan
+    return float(cell.value) if is_of_this_part and is_usable(spec, cell.value) else np.nan
 
 
 @computed_by(_last)
@@ -64,6 +65,10 @@ class Last(Feature):
     @property
     def feed(self) -> str:
         return self.reading
+
+    @property
+    def is_celsius(self) -> bool:
+        return self.unit == "°C" or self.reading.endswith(("_c", "_degc", "_celsius"))
 
 
 class Window(Last):
@@ -88,6 +93,16 @@ def _window(record: Record, layout: Row, spec: Row, now: int, points: Rows) -> S
     if summary.size or np.isnan(latest):
         return summary
     return Summary(1.0, latest, latest, latest, 0.0, 0.0, 0.0)
+
+
+@helper()
+def reads_unfamiliar(record: Record, layout: Row, spec: Row, now: int, points: Rows) -> bool:
+    """Whether the feature rests on a reading outside the training range."""
+    if spec.span == 0:
+        latest = _last(record, layout, spec, now, points)
+        return not (np.isnan(latest) or is_familiar(spec, latest))
+    window = _window(record, layout, spec, now, points)
+    return bool(window.low < spec.seen_low or window.high > spec.seen_high)
 
 
 @helper()

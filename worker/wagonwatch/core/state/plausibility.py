@@ -1,0 +1,63 @@
+"""Which readings say nothing about the wagon: a sensor's error codes, and values in another unit."""
+
+import numpy as np
+
+from wagonwatch.core.compiled.jit import helper
+from wagonwatch.core.state.record import Row
+
+_NINES = [999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99_999, 999_999, 9_999_999, 99_999_999, 999_999_999]
+# The ends of 16-bit and 32-bit registers, which may count tenths or hundredths.
+_REGISTER_ENDS = [end / scale for end in (32_767, 32_768, 65_534, 65_535) for scale in (1, 10, 100)]
+_REGISTER_ENDS += [2**31 - 1, 2**31, 2**32 - 1]
+_NEGATIVE_CODES = [-99, -99.9, -99.99, -127, -128, -273, -273.15]
+# What sensors send in place of a measurement. Zero is not among them, since it is also the worst leak.
+SENTINELS = np.array([sign * size for size in _NINES + _REGISTER_ENDS for sign in (1, -1)] + _NEGATIVE_CODES)
+
+# Tenths, bar to psi, inches to mm, bar to kPa, a metric prefix, and bar to Pa.
+_FACTORS = (10, 14.5038, 25.4, 100, 1000, 100_000)
+_ZERO_CELSIUS = 273.15
+OTHER_UNITS = len(_FACTORS) + 1
+# No fault is taken to give this many times the highest reading in training.
+_BEYOND_ANY_FAULT = 4
+# In another unit too, a reading may lie a little outside the training range.
+_LEEWAY = 0.3
+
+
+def ranges_in_other_units(low: float, high: float, is_celsius: bool) -> list[tuple[float, float]]:
+    """Where the readings from `low` to `high` would lie in each other unit, or NaN if a fault could too.
+
+    So 0.5 bar is never taken for megapascals, nor 110 °C for Fahrenheit.
+    """
+    none = (np.nan, np.nan)
+    ranges = [(low + _ZERO_CELSIUS, high + _ZERO_CELSIUS) if is_celsius else none]
+    for factor in _FACTORS:
+        is_distinct = low * factor >= _BEYOND_ANY_FAULT * high > 0
+        ranges.append((low * factor * (1 - _LEEWAY), high * factor * (1 + _LEEWAY)) if is_distinct else none)
+    return ranges
+
+
+@helper()
+def is_familiar(spec: Row, value: float) -> bool:
+    """Whether it lies among the readings of training."""
+    return bool(spec.seen_low <= value <= spec.seen_high)
+
+
+@helper()
+def is_sensor_fault(spec: Row, value: float) -> bool:
+    if is_familiar(spec, value):
+        return False
+    for i in range(len(SENTINELS)):
+        if value == SENTINELS[i]:
+            return True
+    for i in range(OTHER_UNITS):  # noqa: SIM110  Numba has no `any` over a generator.
+        if spec.other_unit_low[i] <= value <= spec.other_unit_high[i]:
+            return True
+    return False
+
+
+@helper()
+def is_usable(spec: Row, value: float) -> bool:
+    """Whether a feature with this spec counts the reading."""
+    if is_familiar(spec, value):
+        return True
+    return bool(spec.low <= value <= spec.high) and not is_sensor_fault(spec, value)
