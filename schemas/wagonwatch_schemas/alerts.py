@@ -48,6 +48,29 @@ class Reason(Output):
     )
 
 
+class PartReason(Output):
+    feature: str
+    contribution: float = Field(description="The SHAP value, in the log-odds of the part's risk.")
+    points: float = Field(description="The contribution, scaled to percentage points of the part's risk.")
+    text: str | None = Field(None, description="Given for the three largest only.")
+
+
+class Part(Output):
+    """The risk that one component fails within the horizon."""
+
+    component: str
+    risk: float = Field(ge=0, le=1)
+    log_odds: float
+    base_log_odds: float
+    fleet_risk: float = Field(description="The part's mean risk over the training fleet.")
+    reasons: list[PartReason] = Field(description="Every feature that has an effect, largest first.")
+
+
+class Horizon(Output):
+    days: float
+    risk: float = Field(ge=0, le=1, description="The probability of failure within that many days.")
+
+
 class Reference(Output):
     """The earlier score that `why_now` compares with."""
 
@@ -122,6 +145,8 @@ class AlertData(Output):
     fleet_risk: float = Field(description="The mean risk over the training fleet.")
     reasons: list[Reason] = Field(description="Every feature, largest effect first.")
     groups: dict[str, float] = Field(description="Points by feature group, highest first.")
+    parts: list[Part] = Field([], description="Highest risk first.")
+    outlook: list[Horizon] = Field([], description="Shortest horizon first. The risk never falls.")
     reference: Reference | None
     why_now: list[Movement]
     actions: list[Action]

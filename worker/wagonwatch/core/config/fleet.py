@@ -5,12 +5,12 @@ from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, PositiveFloat, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
 
 from wagonwatch.core.config.files import Files
 from wagonwatch.core.config.messages import validated
 from wagonwatch.core.errors import UserError, suggest
-from wagonwatch.core.events.filters import Filter
+from wagonwatch.core.events.filters import Filter, listed
 from wagonwatch.core.events.rows import RENEWING_KINDS
 from wagonwatch.core.features.catalogue import FEATURE_TYPES, feature_class
 from wagonwatch.core.features.columns import FeatureColumns
@@ -24,6 +24,7 @@ from wagonwatch.core.state.layout import AttributeNeed, Layout, MaintenanceNeed
 from wagonwatch_schemas.events import Kind
 
 Probability = Annotated[float, Field(gt=0, lt=1)]
+Horizon = Annotated[float, Field(gt=0, le=3660)]
 
 _TABLE_COLUMNS = ("wagon_id", "as_of", "risk", "base_log_odds")
 
@@ -60,7 +61,8 @@ class Conventions(Section):
 
 
 class Outcome(Filter):
-    horizon_days: float = Field(30, gt=0, le=3660)
+    horizon_days: Horizon = 30
+    outlook_days: Annotated[tuple[Horizon, ...], BeforeValidator(listed), Field(max_length=6)] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -68,6 +70,13 @@ class Outcome(Filter):
         if isinstance(given, dict) and not given.keys() & Filter.model_fields.keys():
             return given | {"kind": ["failure"]}
         return given
+
+    @property
+    def further_horizons(self) -> list[float]:
+        """The outlook's days, less the label's own. By default, about a quarter of those and three times."""
+        own = self.horizon_days
+        usual = (own // 4 or own / 4, 3 * own)
+        return sorted(set(usual if self.outlook_days is None else self.outlook_days) - {own})
 
 
 class Alerts(Section):
