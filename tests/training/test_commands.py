@@ -23,7 +23,8 @@ def test_score_is_the_features_table_with_risks(tmp_path, planted_data, planted_
     features = pl.read_csv(tmp_path / "f.csv")
     scored = pl.read_csv(tmp_path / "s.csv")
     assert features.columns == ["wagon_id", "as_of", *FEATURES]
-    assert scored.columns == [*features.columns, "risk", "base_log_odds", *(f"shap_{f}" for f in FEATURES)]
+    contributions = [f"shap_{feature}" for feature in FEATURES]
+    assert scored.columns == [*features.columns, "risk", "base_log_odds", *contributions, "risk_bearing"]
     assert features["as_of"].to_list() == ["2020-03-01T04:00:00Z", "2020-06-01T00:00:00Z"] * 120
     assert_frame_equal(scored.select(features.columns), features)
 

@@ -10,6 +10,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from tests.training.fleets import TOML, day, micros, opened, planted, run, scores, trained, write
 from wagonwatch.adapters.model_folder import load_model, model_id, open_model, open_trial
+from wagonwatch.core.config.fleet import parse_fleet
 from wagonwatch.core.model.risk_model import to_risk
 from wagonwatch.core.times import DAY, parse_time
 from wagonwatch.offline.training.calibration import fit_line
@@ -98,7 +99,7 @@ def test_the_printed_figures_are_the_trials_on_the_held_out_period(
         "log loss": -np.log(np.where(label, risk, 1 - risk)).mean(),
         "Brier": ((risk - label) ** 2).mean(),
     }
-    printed = " ".join(summarise(card).split())
+    printed = " ".join(summarise(card, parse_fleet(TOML)).split())
     for title, figure in expected.items():
         assert f"{title} {figure:.4f}" in printed
     assert sum(band["rows"] for band in card.metrics["model"]["calibration"]) == len(held_out)
@@ -168,7 +169,7 @@ def test_the_verdict_is_plain(planted_model, rule, hindsight, says):
             zip(("auc", "average_precision", "log_loss", "brier"), figures, strict=True)
         )
     card.metrics["hindsight"].update(feature="noise", average_precision=hindsight)
-    assert says in summarise(card)
+    assert says in summarise(card, parse_fleet(TOML))
 
 
 @pytest.mark.parametrize(
@@ -228,5 +229,5 @@ def test_features_that_never_vary_give_the_fleets_risk_and_say_so(tmp_path, plan
     toml = '[features.one]\ntype = "attribute"\nattribute = "one"'
     wagons = planted_tables["wagons"].with_columns(one=1)
     card = model_of(tmp_path, toml, planted_tables | {"wagons": wagons}).card
-    assert "No feature varies" in summarise(card)
+    assert "No feature varies" in summarise(card, parse_fleet(TOML))
     assert card.fleet_risk < card.thresholds.raise_at

@@ -6,6 +6,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from wagonwatch.core.config.fleet import FleetConfig, FormatOneFleet, parse_flee
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.model.card import MODEL_FORMAT, ModelCard
+from wagonwatch.core.model.constant import Constant
 from wagonwatch.core.model.ebm.model import Ebm
 from wagonwatch.core.model.risk_model import RiskModel, Scorer
 from wagonwatch.core.model.trees.treeshap import TreeShap
@@ -35,6 +37,7 @@ ModelFiles = dict[str, bytes]
 _SCORERS: dict[str, Callable[[Mapping[str, bytes]], Scorer]] = {
     "lightgbm": lambda files: TreeShap.from_text(files[TREES].decode()),
     "ebm": lambda files: Ebm.from_bytes(files[TABLES]),
+    "rules": lambda _files: Constant(),
 }
 
 
@@ -95,11 +98,12 @@ def open_scorer(kind: str, files: Mapping[str, bytes]) -> Scorer:
 
 def assemble(model_id: str, fleet: FleetConfig, card: ModelCard, files: Mapping[str, bytes]) -> RiskModel:
     """The model that the card describes, with the trees or tables in `files`."""
-
-    def open_further(prefix: str) -> Scorer:
-        return open_scorer(card.kind, _under(prefix, files))
-
+    open_further = partial(_open_under, card.kind, files)
     return RiskModel(model_id, fleet, card, open_scorer(card.kind, files), open_further)
+
+
+def _open_under(kind: str, files: Mapping[str, bytes], prefix: str) -> Scorer:
+    return open_scorer(kind, _under(prefix, files))
 
 
 def _under(prefix: str, files: Mapping[str, bytes]) -> ModelFiles:

@@ -36,7 +36,7 @@ def features(data: Path, times: tuple[str, ...], out: Path) -> None:
 @_at_option
 @_out_option
 def score(data: Path, model: Path, times: tuple[str, ...], out: Path) -> None:
-    """Write each wagon's features, risk and contributions at each time.
+    """Write each wagon's features, risk, contributions and parts' risks at each time.
 
     The features are the model's own. Of DATA's fleet.toml, only [files] is read.
     """

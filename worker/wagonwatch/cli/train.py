@@ -15,11 +15,20 @@ until_option = click.option("--until", metavar="TIME", help="Use nothing that be
 @data_argument
 @out_option
 @until_option
-@click.option("--kind", type=click.Choice(["lightgbm", "ebm"]), default="lightgbm", help="The kind of model.")
+@click.option(
+    "--kind",
+    type=click.Choice(["lightgbm", "ebm", "rules"]),
+    default="lightgbm",
+    help="The kind of model. With rules, it needs no failures, and only rules and checks raise alerts.",
+)
 @click.option("--quick", is_flag=True, help="Skip the search for settings, and take fewer snapshots.")
 def train(data: Path, out: Path, until: str | None, kind: str, quick: bool) -> None:
     """Fit a calibrated model, and test it beside the best simple rule."""
     from wagonwatch.offline.training import train
     from wagonwatch.offline.training.model_making import make_model
+    from wagonwatch.offline.training.rules_only import rules_model
 
-    click.echo(make_model(data, out, until, partial(train, quick=quick, kind=kind)))
+    if kind == "rules":
+        click.echo(make_model(data, out, until, rules_model, learns=False))
+    else:
+        click.echo(make_model(data, out, until, partial(train, quick=quick, kind=kind)))

@@ -25,7 +25,7 @@ def feature_table(fleet: FleetConfig, rows: Snapshots) -> pl.DataFrame:
 
 
 def score_table(model: RiskModel, rows: Snapshots) -> pl.DataFrame:
-    """The features, then `risk`, `base_log_odds` and each feature's contribution."""
+    """The features, then `risk`, `base_log_odds`, each feature's contribution and each part's risk."""
     log_odds, contributions = np.empty(len(rows)), np.empty(rows.values.shape, order="F")
     for start in range(0, len(rows), _CHUNK):
         chunk = slice(start, start + _CHUNK)
@@ -33,6 +33,11 @@ def score_table(model: RiskModel, rows: Snapshots) -> pl.DataFrame:
         contributions[chunk] = model.explain(rows.values[chunk], log_odds[chunk])
     scores = {"risk": to_risk(log_odds), "base_log_odds": np.full(len(rows), model.base_log_odds)}
     scores |= {f"shap_{name}": contributions[:, j] for j, name in enumerate(model.fleet.features)}
+    for component, part in model.parts.items():
+        name = f"risk_{component}"
+        while name in model.fleet.features:
+            name += "_"
+        scores[name] = part.risk(rows.values)
     return feature_table(model.fleet, rows).hstack(pl.DataFrame(scores))
 
 

@@ -10,6 +10,7 @@ import orjson
 import xxhash
 
 from wagonwatch.core.alerts.lifecycle import Transition
+from wagonwatch.core.alerts.parts import describe_outlook, describe_parts
 from wagonwatch.core.alerts.reasons import Json, Reasons, ReferenceScore, main_reason, points_per_log_odds
 from wagonwatch.core.alerts.recommendations import Recommendation, Recommender
 from wagonwatch.core.alerts.state import AlertState
@@ -172,6 +173,8 @@ class AlertWriter:
             "fleet_risk": model.card.fleet_risk,
             "reasons": reasons,
             "groups": self.reasons.groups(reasons),
+            "parts": describe_parts(model, self.wording, effective, values, with_members),
+            "outlook": describe_outlook(model, effective, risk),
             "reference": _describe_reference(reference) if reference else None,
             "why_now": why_now,
             "actions": work.actions,

@@ -49,7 +49,8 @@ class Thresholds(_Part):
 class InputProfile(_Part):
     """One feature over the training rows. A category, or one always missing, has no numbers."""
 
-    missing_share: float
+    # None in a model that learns nothing, and so expects nothing.
+    missing_share: float | None
     low: float | None = None
     median: float | None = None
     high: float | None = None
@@ -97,15 +98,18 @@ class FurtherCard(_Part):
     # Starts the names of its files.
     prefix: str
     calibration: Calibration
-    # The mean of the component's or the horizon's risk over the training rows.
+    # Its mean risk over the rows that it learnt from.
     fleet_risk: float = Field(ge=0, le=1)
     failures: int
+    # The features that it reads, and the learner's settings.
+    features: list[str] = []
+    settings: dict[str, Any] = {}
 
 
 class ModelCard(_Part):
     # That of the folder from which the model was opened.
     format: int = MODEL_FORMAT
-    kind: Literal["lightgbm", "ebm"] = "lightgbm"
+    kind: Literal["lightgbm", "ebm", "rules"] = "lightgbm"
     calibration: Calibration = Calibration()
     thresholds: Thresholds
     fleet_risk: float = Field(ge=0, le=1)

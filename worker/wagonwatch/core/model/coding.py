@@ -17,7 +17,7 @@ class Coding:
     """`values` always has the features in the order of `fleet.toml`, and categories as their keys."""
 
     def __init__(self, fleet: FleetConfig, inputs: Mapping[str, InputProfile]) -> None:
-        self.columns = np.array([fleet.feature_names.index(name) for name in inputs])
+        self.columns = np.array([fleet.feature_names.index(name) for name in inputs], np.int64)
         unused = InputProfile(missing_share=1)
         profiles = [inputs.get(name, unused) for name in fleet.features]
         self.typical = np.array([_typical(profile) for profile in profiles], float)

@@ -17,6 +17,9 @@ _USUAL: Hyperparameters = {"num_leaves": 12, "extra_trees": True, "learning_rate
 _QUICK: Hyperparameters = _USUAL | {"learning_rate": 0.1}
 # Each change is kept if it lowers the loss.
 _CHANGES: list[Hyperparameters] = [{"extra_trees": False}, {"num_leaves": 31}, {"num_leaves": 4}]
+# Enough to see which features matter.
+_SURVEY: Hyperparameters = {"num_leaves": 8, "extra_trees": True, "learning_rate": 0.15, "trees": 30}
+_MAIN_GAIN = 0.95
 _MOST_TREES = 600
 _LEAST_TREES = 20
 _EARLY_STOPPING_ROUNDS = 30
@@ -67,7 +70,48 @@ def tune(
 
 def fit(problem: TrainingSet, settings: Hyperparameters) -> dict[str, bytes]:
     booster = lightgbm.train(_parameters(problem, settings), _dataset(problem), settings["trees"])
+    if problem.weights is not None:
+        booster = _recounted(booster, problem.columns, problem.weights)
     return {TREES: booster.model_to_string().encode()}
+
+
+def main_features(problem: TrainingSet, settings: Hyperparameters) -> list[str]:
+    """The fewest features that give nearly all the gain of a short fit."""
+    booster = lightgbm.train(_parameters(problem, settings | _SURVEY), _dataset(problem), _SURVEY["trees"])
+    gains = booster.feature_importance("gain")
+    ranked = np.argsort(-gains, kind="stable")
+    count = gains[ranked].cumsum().searchsorted(_MAIN_GAIN * gains.sum()) + 1
+    return [problem.names[j] for j in sorted(ranked[:count])]
+
+
+def _recounted(booster: lightgbm.Booster, columns: Floats, weights: Floats) -> lightgbm.Booster:
+    """The same trees, with each node counting the rows that its part of the sample stands for.
+
+    SHAP values go by those counts. They would otherwise compare a wagon with the sample, which is rich in
+    failures, and not with the fleet.
+    """
+    leaves = np.asarray(booster.predict(columns, pred_leaf=True, num_threads=1)).reshape(len(columns), -1)
+    head, *trees = booster.model_to_string().split("\nTree=")
+    for k, tree in enumerate(trees):
+        counts = np.bincount(leaves[:, k], weights).round().astype(int).tolist()
+        trees[k] = _with_leaf_counts(tree, counts)
+    # Without the sizes of the trees' texts, LightGBM reads them one after another.
+    head = re.sub(r"tree_sizes=.*\n", "", head)
+    return lightgbm.Booster(model_str="\nTree=".join([head, *trees]))
+
+
+def _with_leaf_counts(tree: str, leaf_counts: list[int]) -> str:
+    left, right = (
+        list(map(int, re.findall(f"{side}_child=(.*)", tree)[0].split())) for side in ("left", "right")
+    )
+    split_counts = [0] * len(left)
+    # A split's children come after it, and a leaf's number is written as its complement.
+    for split in reversed(range(len(left))):
+        for child in (left[split], right[split]):
+            split_counts[split] += leaf_counts[~child] if child < 0 else split_counts[child]
+    for key, counts in (("leaf_count", leaf_counts), ("internal_count", split_counts)):
+        tree = re.sub(f"{key}=.*", f"{key}={' '.join(map(str, counts))}", tree, count=1)
+    return tree
 
 
 def _dataset(problem: TrainingSet) -> lightgbm.Dataset:
@@ -80,6 +124,7 @@ def _dataset(problem: TrainingSet) -> lightgbm.Dataset:
     return lightgbm.Dataset(
         problem.columns,
         problem.label,
+        weight=problem.weights,
         feature_name=names,
         categorical_feature=categories,
         free_raw_data=False,

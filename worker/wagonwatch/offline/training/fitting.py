@@ -40,14 +40,7 @@ def fit_model(
     With `known` settings there is no search.
     """
     inputs = profile_inputs(fleet, table.rows)
-    problem = TrainingSet(
-        names=fleet.feature_names,
-        columns=Coding(fleet, inputs).encode(table.rows.values),
-        label=table.label,
-        categorical=[feature.is_category for feature in fleet.features.values()],
-        directions=_monotone_directions(fleet),
-        repeats=table.repeats,
-    )
+    problem = training_set(fleet, Coding(fleet, inputs), table)
     settings, fold_log_odds = learner(kind).tune(problem, validation_folds(table), quick=quick, known=known)
     files = learner(kind).fit(problem, settings)
     scorer = open_scorer(kind, files)
@@ -76,6 +69,17 @@ def fit_model(
         }
     )
     return Fitted(RiskModel("", fleet, card, scorer), files)
+
+
+def training_set(fleet: FleetConfig, coding: Coding, table: Labelled) -> TrainingSet:
+    return TrainingSet(
+        names=fleet.feature_names,
+        columns=coding.encode(table.rows.values),
+        label=table.label,
+        categorical=[feature.is_category for feature in fleet.features.values()],
+        directions=_monotone_directions(fleet),
+        repeats=table.repeats,
+    )
 
 
 def _monotone_directions(fleet: FleetConfig) -> list[int]:

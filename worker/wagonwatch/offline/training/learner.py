@@ -27,6 +27,8 @@ class TrainingSet:
     directions: list[int]
     # About this many neighbouring rows carry the same evidence.
     repeats: float
+    # In a sample, how many rows each one stands for. Only LightGBM is given samples.
+    weights: Floats | None = None
 
 
 class Learner(Protocol):

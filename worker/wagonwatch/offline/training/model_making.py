@@ -18,19 +18,20 @@ from wagonwatch.offline.training.summary import summarise
 Maker = Callable[[FleetConfig, str, Timeline, int | None], ModelFiles]
 
 
-def make_model(data: Path, out: Path, typed_until: str | None, make: Maker) -> str:
+def make_model(data: Path, out: Path, typed_until: str | None, make: Maker, learns: bool = True) -> str:
+    """A model that `learns` needs failures, and data for every feature."""
     check_destination(out)
-    fleet, fleet_text, timeline = _open(data)
+    fleet, fleet_text, timeline = _open(data, learns)
     until = None if typed_until is None else parse_time(typed_until, fleet.conventions.zone)
     files = make(fleet, fleet_text, timeline, until)
     write_model(files, out)
-    summary = summarise(ModelCard.model_validate_json(files[CARD]))
+    summary = summarise(ModelCard.model_validate_json(files[CARD]), fleet)
     return f"{summary}\n\nWrote model {model_id(files)} to {out}."
 
 
-def _open(data: Path) -> tuple[FleetConfig, str, Timeline]:
-    fleet, fleet_text, history = open_data(data, strict=True)
-    cause = unmatched_label(fleet, history)
+def _open(data: Path, learns: bool) -> tuple[FleetConfig, str, Timeline]:
+    fleet, fleet_text, history = open_data(data, strict=learns)
+    cause = learns and unmatched_label(fleet, history)
     if cause:
         raise UserError(f"There are no failures to learn from. {cause}")
     return fleet, fleet_text, to_timeline(history, fleet)

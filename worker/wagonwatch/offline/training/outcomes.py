@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from wagonwatch.adapters.files.timeline import shared_identities
 from wagonwatch.core.config.fleet import FleetConfig
-from wagonwatch.core.events.batch import Events, Ints
+from wagonwatch.core.events.batch import Events, Ints, read_label, work_label
 from wagonwatch.core.events.rows import MAINTENANCE, REGISTER, TELEMETRY
 from wagonwatch.core.features.reader import make_steps, read_inputs, unchecked_program
 from wagonwatch.core.features.snapshots import Timeline
 from wagonwatch.core.features.types.maintenance import DaysSince
+from wagonwatch.core.spelling import folded
 from wagonwatch.core.state import record as rec
 from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import DAY, FOREVER, NEVER
@@ -28,7 +29,7 @@ def standing_works(timeline: Timeline) -> pl.DataFrame:
     """Maintenance events in their latest version, less the cancelled ones. `entered` is when first known."""
     is_work = timeline.events.rows["stream"] == MAINTENANCE
     events = timeline.events if is_work.all() else timeline.events.take(is_work)
-    names = ("wagon", "identity", "time", "known", "cancelled", "failure")
+    names = ("wagon", "identity", "content", "time", "known", "cancelled", "failure")
     works = pl.DataFrame({name: events.rows[name] for name in names}).rename({"known": "entered"})
     # Few events come twice, and only those need sorting out.
     shared = shared_identities(events.rows)
@@ -37,7 +38,7 @@ def standing_works(timeline: Timeline) -> pl.DataFrame:
     order = ["wagon", "identity", "failure"]
     first_entered = works[shared].group_by(order).agg(pl.col("entered").min())
     latest = _latest_versions(events.take(shared)).join(first_entered, on=order, maintain_order="left")
-    columns = ("wagon", "identity", "time", "entered", "failure")
+    columns = ("wagon", "identity", "content", "time", "entered", "failure")
     return pl.concat([alone.select(columns), latest.select(columns)])
 
 
@@ -60,6 +61,7 @@ def _latest_versions(events: Events) -> pl.DataFrame:
     columns = {
         "wagon": np.repeat(wagons, list(map(len, tables))),
         "identity": np.array(rows["identity"]),
+        "content": np.array(rows["content"]),
         "time": np.array(rows["time"]),
         "failure": rows["filters"] != 0,
     }
@@ -68,9 +70,12 @@ def _latest_versions(events: Events) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class FailureHistory:
-    """`failures` has `wagon` and `time`, and `retirements` has `known` too."""
+    """All three tables have `wagon` and `time`."""
 
     failures: pl.DataFrame
+    # A row for each component that a failure names: `component` in folded form, and its `spelling`.
+    part_failures: pl.DataFrame
+    # With `known`.
     retirements: pl.DataFrame
     # From when to when a failure would be in the records.
     start: int
@@ -95,17 +100,37 @@ class FailureHistory:
             if failures.height == works.height and len(heard):
                 start = min(start, _covered(heard)[0])  # A list of failures alone starts with a quiet spell.
         # The failure lines of one visit, at one time or under one id, are one failure.
-        first_lines = failures.group_by("wagon", "identity").agg(pl.col("time").min())
-        failures = first_lines.select("wagon", "time").unique().sort("wagon", "time")
-        return cls(failures, retirements.sort("wagon", "known"), start, end)
+        lines = failures.with_columns(pl.col("time").min().over("wagon", "identity"))
+        failures = lines.select("wagon", "time").unique().sort("wagon", "time")
+        named = lines.join(_components(timeline.events), on="content")
+        by_part = named.group_by("wagon", "time", "component").agg(pl.col("spelling").min())
+        return cls(failures, by_part.sort("wagon", "time"), retirements.sort("wagon", "known"), start, end)
 
-    def next_failure(self, wagon: Ints, as_of: Ints) -> Ints:
+    def next_failure(self, wagon: Ints, as_of: Ints, component: str | None = None) -> Ints:
         """The time of each wagon's first failure after `as_of`, or FOREVER. Rows come by wagon, then time."""
-        return _next(self.failures, "time", wagon, as_of)
+        if component is None:
+            return _next(self.failures, "time", wagon, as_of)
+        return _next(self.part_failures.filter(component=component_key(component)), "time", wagon, as_of)
 
     def next_retirement(self, wagon: Ints, as_of: Ints) -> Ints:
         """It may be dated before `as_of`, if it was entered late."""
         return _next(self.retirements, "known", wagon, as_of)
+
+
+def component_key(component: str) -> str:
+    """The same for all spellings of a component, and for as much of its name as an event keeps."""
+    kept = np.frombuffer(work_label(component, None, None), np.uint8)
+    return folded(read_label(kept)[0] or "")
+
+
+def _components(events: Events) -> pl.DataFrame:
+    """The `component` and its `spelling`, by the `content` of each failure line that names one."""
+    rows = events.rows[(events.rows["stream"] == MAINTENANCE) & events.rows["failure"]]
+    spellings = pl.Series([read_label(label)[0] for label in events.labels[rows["label"]]], dtype=pl.String)
+    lines = pl.DataFrame({"content": np.array(rows["content"]), "spelling": spellings})
+    lines = lines.drop_nulls().group_by("content").min()
+    keys = {spelling: folded(spelling) for spelling in lines["spelling"].unique()}
+    return lines.with_columns(component=pl.col("spelling").replace(keys))
 
 
 def _next(events: pl.DataFrame, after: str, wagon: Ints, as_of: Ints) -> Ints:

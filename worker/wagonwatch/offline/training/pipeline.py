@@ -9,12 +9,14 @@ from wagonwatch.adapters.files.score_tables import feature_table
 from wagonwatch.adapters.model_folder import BACKGROUND, CARD, FLEET, TRIAL, ModelFiles, seal
 from wagonwatch.adapters.terminal.progress import progress
 from wagonwatch.core.config.fleet import FleetConfig
-from wagonwatch.core.features.snapshots import Timeline
+from wagonwatch.core.features.snapshots import Snapshots, Timeline
 from wagonwatch.core.model.card import ModelCard
 from wagonwatch.core.model.profile import profile_feeds
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.times import to_iso
 from wagonwatch.offline.training.fitting import Fitted, fit_model
+from wagonwatch.offline.training.further import add_further
+from wagonwatch.offline.training.further_quality import measure_further
 from wagonwatch.offline.training.metrics import at_threshold, measure
 from wagonwatch.offline.training.rule import best_rule, rule_ranking, rule_risk
 from wagonwatch.offline.training.split import hold_out
@@ -44,8 +46,13 @@ def train(
         trial = fit_model(fleet, table.take(fold.train), kind, quick=quick)
     with progress("Fitting the model to the whole history"):
         final = fit_model(fleet, table, kind, known=trial.model.card.settings)
-    findings = measure_held_out(trial.model, table.take(fold.test))
-    trial_files = trial.files | {CARD: _card_bytes(trial.model.card)}
+    held_out = table.take(fold.test)
+    if kind == "lightgbm":
+        with progress("Fitting each part and horizon"):
+            trial = add_further(trial, table.take(fold.train), until=int(held_out.rows.as_of.min()))
+            final = add_further(final, table, trial.model.card)
+    findings = measure_held_out(trial.model, held_out)
+    trial_files = trial.files | {CARD: card_bytes(trial.model.card)}
     files = final.files | {TRIAL + name: content for name, content in trial_files.items()}
     return package(Fitted(final.model, files), fleet_text, timeline, table, findings)
 
@@ -59,6 +66,7 @@ def measure_held_out(model: RiskModel, held_out: Labelled) -> dict[str, Any]:
     metrics: dict[str, Any] = {
         "model": measure(label, risk),
         "alerts": at_threshold(label, risk, model.card.thresholds.raise_at),
+        **measure_further(model, held_out),
     }
     # The rule chosen in training may have been unlucky, so the best rule for these rows is measured too.
     for side, rule in (
@@ -78,22 +86,22 @@ def package(
     context = {"feeds": profile_feeds(fleet, timeline, table.rows), "trained_until": to_iso(timeline.last)}
     card = fitted.model.card.model_copy(update=findings | context)
     common = {
-        CARD: _card_bytes(card),
+        CARD: card_bytes(card),
         FLEET: fleet_text.encode(),
-        BACKGROUND: _background(fitted.model, table),
+        BACKGROUND: background(fitted.model, table.rows),
     }
     return seal(fitted.files | common)
 
 
-def _card_bytes(card: ModelCard) -> bytes:
+def card_bytes(card: ModelCard) -> bytes:
     return card.model_dump_json(indent=1).encode() + b"\n"
 
 
-def _background(model: RiskModel, table: Labelled) -> bytes:
+def background(model: RiskModel, rows: Snapshots) -> bytes:
     """A small sample with the table's spread of risk: the most typical row of each slice of the ranking."""
-    risk = model.risk(table.rows.values)
+    risk = model.risk(rows.values)
     slices = np.array_split(np.argsort(risk, kind="stable"), min(_BACKGROUND_ROWS, len(risk)))
-    drawn = np.array([rows[np.abs(risk[rows] - risk[rows].mean()).argmin()] for rows in slices])
+    drawn = np.array([own[np.abs(risk[own] - risk[own].mean()).argmin()] for own in slices])
     # Shuffled, so that its first rows are a fair sample too.
-    frame = feature_table(model.fleet, table.rows.take(np.random.default_rng(0).permutation(drawn)))
+    frame = feature_table(model.fleet, rows.take(np.random.default_rng(0).permutation(drawn)))
     return json.dumps(frame.drop("wagon_id", "as_of").to_dict(as_series=False)).encode() + b"\n"

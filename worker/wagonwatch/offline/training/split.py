@@ -13,7 +13,7 @@ LEAST_FAILURES = 15
 _LEAST_TO_TRAIN = 6
 _LEAST_TO_TEST = 3
 # With fewer failures than this in one late period, early stopping and calibration would follow noise.
-_PLENTY = 200
+PLENTY = 200
 _FOLDS = 4
 
 
@@ -27,11 +27,11 @@ class Fold(NamedTuple):
 def hold_out(table: Labelled) -> Fold:
     """The last period, and the rows whose horizons end before it starts."""
     require_failures(table)
-    shares = (0.8, 0.7, 0.6, 0.9) if table.failures() >= _PLENTY else (0.7, 0.8, 0.9, 0.6, 0.5)
+    shares = (0.8, 0.7, 0.6, 0.9) if table.failures() >= PLENTY else (0.7, 0.8, 0.9, 0.6, 0.5)
     for share in shares:
         fold = _cut(table, share)
         enough = table.failures(fold.train) >= _LEAST_TO_TRAIN and table.failures(fold.test) >= _LEAST_TO_TEST
-        if enough and _is_mixed(table, fold):
+        if enough and is_mixed(table, fold):
             return fold
     raise UserError(
         f"Too few failures to test a model: it needs some to learn from, a gap of {table.horizon / DAY:g} "
@@ -58,17 +58,13 @@ def require_failures(table: Labelled) -> None:
 def validation_folds(table: Labelled) -> list[Fold]:
     """Folds for tuning and calibration: one late period if it has many failures, else groups of wagons."""
     late = _cut(table, 0.8)
-    if min(table.failures(side) for side in late) >= _PLENTY and _is_mixed(table, late):
+    if min(table.failures(side) for side in late) >= PLENTY and is_mixed(table, late):
         return [late]
-    wagon = table.wagon_index
-    failing = np.bincount(wagon, table.label)
-    if np.count_nonzero(failing) >= _FOLDS:
-        # Wagons go to the folds in turn, most failures first, so that each fold gets its share.
-        rank = np.argsort(np.argsort(-failing, kind="stable"))
-        fold_of_row = (rank % _FOLDS)[wagon]
-        return [Fold(fold_of_row != k, fold_of_row == k) for k in range(_FOLDS)]
+    folds = wagon_folds(table)
+    if folds:
+        return folds
     halves = _cut(table, 0.6)
-    if not _is_mixed(table, halves):
+    if not is_mixed(table, halves):
         raise UserError(
             "Too few failures to learn from: they come from a handful of wagons over a short time. "
             "Give more wagons or a longer history."
@@ -76,7 +72,19 @@ def validation_folds(table: Labelled) -> list[Fold]:
     return [halves]
 
 
-def _is_mixed(table: Labelled, fold: Fold) -> bool:
+def wagon_folds(table: Labelled) -> list[Fold]:
+    """A fold for each quarter of the wagons, or none if too few wagons fail."""
+    wagon = table.wagon_index
+    failing = np.bincount(wagon, table.label)
+    if np.count_nonzero(failing) < _FOLDS:
+        return []
+    # Wagons go to the folds in turn, most failures first, so that each fold gets its share.
+    rank = np.argsort(np.argsort(-failing, kind="stable"))
+    fold_of_row = (rank % _FOLDS)[wagon]
+    return [Fold(fold_of_row != k, fold_of_row == k) for k in range(_FOLDS)]
+
+
+def is_mixed(table: Labelled, fold: Fold) -> bool:
     """Whether both sides have rows that fail and rows that do not."""
     return all(table.label[side].any() and not table.label[side].all() for side in fold)
 

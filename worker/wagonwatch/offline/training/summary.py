@@ -2,15 +2,21 @@
 
 from typing import Any
 
+from wagonwatch.adapters.terminal.alert_text import printable
+from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.model.card import ModelCard, Period
+from wagonwatch.offline.training.further_quality import quality_lines
 from wagonwatch.offline.training.metrics import TITLES, rule_leads
 from wagonwatch.offline.training.rule import ORDERS
+from wagonwatch.offline.training.split import LEAST_FAILURES
 
 # With fewer failures in the test, the summary calls its figures rough.
 _STEADY_FROM = 50
 
 
-def summarise(card: ModelCard) -> str:
+def summarise(card: ModelCard, fleet: FleetConfig) -> str:
+    if card.kind == "rules":
+        return _summarise_rules(card, fleet)
     if card.trained_on:
         opening = [
             f"The model learnt from {_period(card.trained_on)}.",
@@ -26,7 +32,37 @@ def summarise(card: ModelCard) -> str:
         f"Alerts are raised at a risk of {_percent(levels.raise_at)}: {card.threshold_basis}.",
         f"They clear at {_percent(levels.clear_at)} and are critical at {_percent(levels.critical_at)}.",
     ]
-    return "\n".join([*opening, "", compare_with_rule(card), "", *closing])
+    return "\n".join([*opening, "", compare_with_rule(card), "", *_further(card, fleet), *closing])
+
+
+def _summarise_rules(card: ModelCard, fleet: FleetConfig) -> str:
+    lines = ["This model learns nothing and gives no estimate of risk: only rules and checks raise alerts."]
+    for feed, profile in card.feeds.items():
+        seen = "" if profile.low is None else f" ran from {profile.low:g} to {profile.high:g}, and"
+        lines.append(f"  {feed.strip('()')}{seen} is stale after {profile.stale_days:g} days.")
+    return "\n".join(map(printable, lines))
+
+
+def _further(card: ModelCard, fleet: FleetConfig) -> list[str]:
+    """How good the parts and horizons were in the test, and which ones the model or the test lacks."""
+    if card.kind != "lightgbm" or not card.trained_on:
+        return ["It has no parts and no outlook: only a LightGBM model that `train` fits has them.", ""]
+    lines = quality_lines(card.metrics)
+    tested = {entry["component"] for entry in card.metrics.get("parts", [])}
+    untested = [printable(component) for component in card.parts if component not in tested]
+    tested_days = {entry["days"] for entry in card.metrics.get("outlook", [])}
+    untested += [f"{days:g} days" for days in card.outlook if days not in tested_days]
+    if untested:
+        lines.append(f"Not tested, since the trial had too little to learn from: {', '.join(untested)}.")
+    if not card.parts:
+        lines.append(f"No part has a risk of its own: a component needs {LEAST_FAILURES} failures.")
+    lacking = [f"{days:g}" for days in fleet.label.further_horizons if days not in card.outlook]
+    if lacking:
+        lines.append(
+            f"The outlook leaves out {' and '.join(lacking)} days: too few snapshots have that long on "
+            "record, with a failure and without."
+        )
+    return [*lines, ""]
 
 
 def compare_with_rule(card: ModelCard) -> str:

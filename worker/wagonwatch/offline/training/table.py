@@ -14,7 +14,7 @@ from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Ints
 from wagonwatch.core.features.snapshots import Snapshots, Timeline, take_snapshots
 from wagonwatch.core.model.card import Period
-from wagonwatch.core.times import DAY, NEVER, to_iso
+from wagonwatch.core.times import DAY, FOREVER, NEVER, to_iso
 from wagonwatch.offline.training.outcomes import FailureHistory, Flags
 from wagonwatch.offline.training.schedule import plan_snapshots
 
@@ -27,6 +27,7 @@ class Labelled:
     # When the wagon next failed, or FOREVER.
     fails_at: Ints
     horizon: int
+    outcomes: FailureHistory
     # Below 1 when a large fleet was sampled.
     fleet_share: float = 1.0
 
@@ -39,6 +40,17 @@ class Labelled:
 
     def take(self, which: NDArray[Any] | slice) -> Self:
         return replace(self, rows=self.rows.take(which), fails_at=self.fails_at[which])
+
+    def of_part(self, component: str) -> Self:
+        """The same rows, labelled by the failures of one component."""
+        return replace(self, fails_at=self.outcomes.next_failure(self.rows.wagon, self.rows.as_of, component))
+
+    def within(self, days: float, until: int = FOREVER) -> tuple[Self, Flags]:
+        """The same rows under another horizon, and which of them have their outcome on record by `until`."""
+        table = replace(self, horizon=round(days * DAY))
+        ends = self.rows.as_of + table.horizon
+        stays = self.outcomes.next_retirement(self.rows.wagon, self.rows.as_of) > ends
+        return table, (ends <= min(self.outcomes.end, until)) & (table.label | stays)
 
     def failures(self, among: Flags | bool = True) -> int:
         """How many distinct failures fall within the horizons of these rows."""
@@ -107,6 +119,6 @@ def label_at(fleet: FleetConfig, timeline: Timeline, times: Ints, outcomes: Fail
     times = times[times + horizon <= outcomes.end]
     with progress("Taking snapshots", len(timeline.events.wagon_ids)) as advance:
         rows = take_snapshots(fleet, timeline, times, fleet.training.active_days, advance)
-    table = Labelled(rows, outcomes.next_failure(rows.wagon, rows.as_of), horizon)
-    finished = table.label | (outcomes.next_retirement(rows.wagon, rows.as_of) > rows.as_of + horizon)
+    table = Labelled(rows, outcomes.next_failure(rows.wagon, rows.as_of), horizon, outcomes)
+    _, finished = table.within(fleet.label.horizon_days)
     return table if finished.all() else table.take(finished)

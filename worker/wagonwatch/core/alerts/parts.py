@@ -1,0 +1,54 @@
+"""Which part is at risk, and how soon. `row` has a wagon's features, and `values` the same for a message."""
+
+import numpy as np
+
+from wagonwatch.core.alerts.reasons import Json, points_per_log_odds
+from wagonwatch.core.alerts.wording import Wording
+from wagonwatch.core.events.batch import Floats
+from wagonwatch.core.model.card import sigmoid
+from wagonwatch.core.model.risk_model import RiskModel
+from wagonwatch_schemas.alerts import Value
+
+# Further reasons of a part come without text, which would take most of the message's time and size.
+_WORDED_REASONS = 3
+
+
+def describe_parts(
+    model: RiskModel, wording: Wording, row: Floats, values: list[Value], with_members: Floats
+) -> list[Json]:
+    """Each component's risk and reasons, the highest risk first."""
+    if not model.parts:
+        return []
+    deciding = wording.deciding_readings(values, with_members)
+    parts: list[Json] = []
+    for component, part in model.parts.items():
+        log_odds = part.log_odds(row[None])
+        contributions = part.explain(row[None], log_odds)[0]
+        own_log_odds = float(log_odds[0])
+        scale = points_per_log_odds(part.base_log_odds, own_log_odds)
+        shares = contributions.tolist()
+        ranked = [j for j in np.argsort(-np.abs(contributions), kind="stable").tolist() if shares[j]]
+        reasons = [
+            {"feature": wording.names[j], "contribution": shares[j], "points": shares[j] * scale}
+            for j in ranked
+        ]
+        for j, reason in zip(ranked[:_WORDED_REASONS], reasons, strict=False):
+            fact = wording.fact(j, values[j], deciding.get(j, ()))
+            reason["text"] = wording.with_points(fact, reason["points"])
+        parts.append(
+            {
+                "component": component,
+                "risk": sigmoid(own_log_odds),
+                "log_odds": own_log_odds,
+                "base_log_odds": part.base_log_odds,
+                "fleet_risk": part.card.fleet_risk,
+                "reasons": reasons,
+            }
+        )
+    return sorted(parts, key=lambda part: -part["log_odds"])
+
+
+def describe_outlook(model: RiskModel, row: Floats, risk: float) -> list[Json]:
+    """The risk at each horizon, given that at the label's."""
+    risks = model.outlook(row[None], np.array([risk]))[0].tolist()
+    return [{"days": days, "risk": within} for days, within in zip(model.outlook_days, risks, strict=True)]

@@ -1,0 +1,56 @@
+"""A model for a fleet with no failures to learn from, whose alerts come from its rules."""
+
+import numpy as np
+
+from wagonwatch.adapters.model_folder import BACKGROUND, CARD, FLEET, ModelFiles, assemble, seal
+from wagonwatch.core.config.fleet import FleetConfig
+from wagonwatch.core.errors import UserError
+from wagonwatch.core.features.snapshots import Snapshots, Timeline, take_snapshots
+from wagonwatch.core.model.card import Calibration, InputProfile, ModelCard, Thresholds, logit
+from wagonwatch.core.model.profile import profile_feeds, profile_inputs, scattered
+from wagonwatch.core.times import DAY, NEVER, to_iso
+from wagonwatch.offline.training.pipeline import background, card_bytes
+from wagonwatch.offline.training.table import known_by
+
+# It is no estimate. It lies far under the thresholds, which ignore `[alerts]`, so it raises no alert.
+_RISK = 1e-6
+_THRESHOLDS = Thresholds(raise_at=0.5, clear_at=0.25, critical_at=0.75)
+# Features and feeds are described by this many looks at the fleet, over its last year at most.
+_LOOKS = 12
+_SPAN = 365 * DAY
+
+
+def rules_model(
+    fleet: FleetConfig, fleet_text: str, timeline: Timeline, until: int | None = None
+) -> ModelFiles:
+    timeline = known_by(timeline, until)
+    rows = _recent_snapshots(fleet, timeline)
+    # Only the usual values are kept. A day's ranges and categories would put tomorrow's in doubt.
+    inputs = {
+        name: InputProfile(missing_share=None, median=profile.median)
+        for name, profile in profile_inputs(fleet, rows).items()
+        if not fleet.features[name].is_category
+    }
+    card = ModelCard(
+        kind="rules",
+        calibration=Calibration(intercept=logit(_RISK)),
+        thresholds=_THRESHOLDS,
+        threshold_basis="only rules and checks raise alerts",
+        fleet_risk=_RISK,
+        inputs=inputs,
+        feeds=profile_feeds(fleet, timeline, rows),
+        trained_until=to_iso(timeline.last),
+    )
+    sample = background(assemble("", fleet, card, {}), rows)
+    return seal({CARD: card_bytes(card), FLEET: fleet_text.encode(), BACKGROUND: sample})
+
+
+def _recent_snapshots(fleet: FleetConfig, timeline: Timeline) -> Snapshots:
+    if timeline.last == NEVER:
+        raise UserError("The data folder holds no dated event. Give at least a day of data.")
+    span = min(timeline.last - timeline.first, _SPAN)
+    earlier = timeline.last - (span * scattered(_LOOKS - 1)).astype(np.int64)
+    rows = take_snapshots(fleet, timeline, np.append(earlier, timeline.last), fleet.training.active_days)
+    if not len(rows):
+        raise UserError("No wagon of the data folder is in service.")
+    return rows
