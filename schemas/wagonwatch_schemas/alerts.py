@@ -46,6 +46,24 @@ class Reason(Output):
     readings: list[str] = Field(
         [], description="For a feature over several readings, those that give its value."
     )
+    definition: str | None = Field(None, description="A digest that changes when the feature is redefined.")
+
+
+class Trigger(Output):
+    """Something that holds an alert open."""
+
+    type: str = Field(description="`model`, `rule` or `check`. Later releases may add types.")
+    name: str = Field(description="`risk` for the model, a rule's name, or the feature to check.")
+    text: str
+    since: AwareDatetime
+    false_since: AwareDatetime | None = Field(description="Set while a rule waits out its `hold_days`.")
+
+
+class Visit(Output):
+    """A wagon's maintenance events at one time, or under one id."""
+
+    time: AwareDatetime
+    lines: list[WorkDone]
 
 
 class PartReason(Output):
@@ -130,7 +148,12 @@ class AlertData(Output):
     model_id: str
     severity: Severity
     status: Status
-    change: Change | None = Field(description="Why an `updated` message was sent.")
+    change: Change | None = Field(
+        description="How an `updated` message changes the risk, severity or status."
+    )
+    news: list[str] = Field(
+        [], description="What else it tells of: `triggers`, `work_done`, `feed_silent` or `feed_back`."
+    )
     resolution: Resolution | None
     finding: str | None = Field(description="What the workshop found, once closed.")
     shelved_until: AwareDatetime | None
@@ -151,6 +174,10 @@ class AlertData(Output):
     why_now: list[Movement]
     actions: list[Action]
     data_quality: list[Doubt]
+    triggers: list[Trigger] = Field([], description="What holds the alert open, the most pressing first.")
+    work_done: list[Visit] = Field([], description="The last ten visits since the alert was raised.")
+    last_work_at: AwareDatetime | None = Field(None, description="The last repair or preventive work.")
+    in_register: bool | None = Field(None, description="Null if the fleet reads no attribute.")
     history: list[HistoryEntry]
 
 

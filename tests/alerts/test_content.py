@@ -126,7 +126,7 @@ def test_the_cheapest_work_that_clears_comes_first_and_its_estimate_comes_true()
     assert [(a["work_orders"], a["cost"], a["clears"]) for a in data["actions"]] == [(["brake"], 300, True)]
     assert "estimate" in data["advice"]
     assert "estimate" in data["actions"][0]["text"]
-    (after,) = harness.work(20, component="brake")
+    (after,) = harness.work(20.5, component="brake")
     assert after["risk"] == pytest.approx(data["actions"][0]["risk"])
 
 
@@ -179,7 +179,7 @@ def test_holding_bad_inputs_can_be_turned_off():
 def test_a_silent_feed_resolves_nothing():
     harness = EngineHarness(linear_model({"shocks": 0.5}))
     assert told(harness.readings(1, shocks=6)) == ["raised warning"]
-    assert [data for at in range(2, 30) for data in harness.tick(at)] == []
+    assert [data["news"] for at in range(2, 30) for data in harness.tick(at)] == [["feed_silent"]]
     assert told(harness.readings(30, shocks=0)) == ["resolved risk_fell"]
 
 
@@ -196,7 +196,8 @@ def test_a_silent_feed_hides_no_alert_that_good_inputs_justify():
 def test_new_bearings_end_an_alert_held_on_a_dead_sensor():
     harness = EngineHarness()
     harness.risk(1, 0.5)
-    assert harness.tick(60) == harness.work(61, component="brake") == []
+    assert [data["news"] for data in harness.tick(60)] == [["feed_silent"]]
+    assert harness.work(61, component="brake") == []
     assert told(harness.work(62, component="bearing")) == ["resolved repaired"]
 
 

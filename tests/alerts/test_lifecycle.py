@@ -76,12 +76,6 @@ def test_a_risk_that_falls_days_after_the_work_is_still_a_repair(raised):
     assert told(raised.risk(3, 0.1)) == ["resolved repaired"]
 
 
-def test_a_failure_resolves_and_a_risk_still_high_raises_anew(raised):
-    assert told(raised.work(2, "failure")) == ["resolved failed"]
-    assert raised.tick(2) == []
-    assert told(raised.tick(3)) == ["raised warning"]
-
-
 def test_a_failure_from_before_the_alert_or_withdrawn_does_not_resolve_it(raised):
     assert raised.work(0, "failure", recorded_at=day(2)) == []
     assert raised.work(3, "failure", event_id="x", cancelled=True) == []
@@ -212,6 +206,7 @@ def test_no_input_gives_an_illegal_sequence(timeline):
         assert previous is None or data["as_of"] >= previous["as_of"]
         assert data["risk"] >= (0.3 if data["step"] == "raised" else 0 if data["step"] == "resolved" else 0.2)
         assert data["resolution"] not in ("risk_fell", "repaired") or data["risk"] < 0.2
+        assert data["resolution"] != "failed" or data["as_of"] != data["raised_at"]
         alert_ids.add(data["alert_id"])
         previous = data
     for alert_state in harness.engine.alert_states.values():

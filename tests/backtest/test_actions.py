@@ -61,7 +61,7 @@ def test_when_nothing_clears_the_most_helpful_work_comes_first(tmp_path):
 
 
 def test_the_first_action_names_the_worn_part_far_more_often_than_the_commonest_is_right():
-    simulation = simulate(400, 450, seed=3)
+    simulation = simulate(500, 450, seed=3)
     rates = judge(first_actions(simulation, quick=True), simulation.truth)
     assert rates.alerts > 100
     assert rates.named_first > rates.commonest + 0.25

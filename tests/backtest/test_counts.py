@@ -92,7 +92,7 @@ def test_an_alert_raised_at_or_after_a_failure_did_not_catch_it(tmp_path):
     events = [("A", 1, "inspection"), ("A", 20, "failure", late), ("A", 22, "defect"), ("A", 24, "repair")]
     events += [("B", 1, "inspection"), ("B", 30, "defect"), ("B", 30, "failure")]
     counts = own(run(tmp_path, events))
-    assert (counts.alerts, counts.caught, counts.missed) == (2, 0, 2)
+    assert (counts.alerts, counts.caught, counts.missed) == (1, 0, 2)
 
 
 def test_cancelled_and_repeated_records_do_not_count(tmp_path):

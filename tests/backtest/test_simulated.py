@@ -44,7 +44,7 @@ def test_raises_and_resolutions_are_exactly_those_of_replay(simulated, tmp_path,
     monkeypatch.setattr(scores, "_THIN_EVERY", 5000)
     recorded = scores.score_history(model, events, start, end, steps)
     for step in (model.card.thresholds, steps[2]):
-        alerts = scores.run_lifecycle(model, recorded, "model", step).rows()
+        alerts = scores.run_lifecycle(model, recorded, "together", step).rows()
         other = simulated.load()
         other.card = other.card.model_copy(update={"thresholds": step})
         expected = replayed(other, events, start, end)
@@ -63,7 +63,7 @@ def command(simulated, tmp_path_factory):
 def test_the_table_gives_the_figures_of_the_json_file(command):
     text, figures, _ = command
     lines = figures["policies"]
-    assert {line["policy"] for line in lines} == {"model", "rule", "interval", "none"}
+    assert {line["policy"] for line in lines} == {"model", "rules", "together", "rule", "interval", "none"}
     for line in lines:
         assert line["caught"] + line["missed"] == figures["failures"]
         assert (
@@ -71,6 +71,8 @@ def test_the_table_gives_the_figures_of_the_json_file(command):
         )
     own, rota = (next(x for x in lines if x["own"] and x["policy"] == name) for name in ("model", "interval"))
     assert own["caught"] > rota["caught"]
+    rules, together = (next(x for x in lines if x["policy"] == name) for name in ("rules", "together"))
+    assert together["caught"] >= max(own["caught"], rules["caught"]) >= rules["caught"] > 0
     row = next(row for row in text.splitlines() if row.startswith("Model *")).split()
     assert (row[5:7], row[-1]) == ([str(own["caught"]), str(own["missed"])], f"{own['cost']:,.0f}")
     assert "Warning: This period overlaps the model's training" in text
@@ -88,6 +90,8 @@ def test_a_browser_draws_the_plots_with_no_network(command):
         page.locator(".chart").last.locator(".point").first.wait_for()
         assert page.locator(".chart").first.locator(".legendtext").all_text_contents() == [
             "Model",
+            "Rules",
+            "Model and rules",
             "Simple rule",
             "Fixed interval",
             "Model's threshold",

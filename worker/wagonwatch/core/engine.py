@@ -5,17 +5,15 @@ Time is always an argument. Cutting the same steps into other batches gives the 
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from wagonwatch.core.alerts.message import Message, ScoredWagon
+from wagonwatch.core.alerts.observation import Observation, Observations
 from wagonwatch.core.alerts.state import AlertState
-from wagonwatch.core.events.batch import Events, Floats, Ints
-from wagonwatch.core.events.rows import MAINTENANCE, RENEWING_KINDS
+from wagonwatch.core.events.batch import Events, Ints
 from wagonwatch.core.features.kernel import TICK
 from wagonwatch.core.features.reader import make_steps
-from wagonwatch.core.model.risk_model import to_risk
 from wagonwatch.core.model.scoring import ScoredBatch
 from wagonwatch.core.rewind import Rewind
 from wagonwatch.core.runtime import ModelRuntime
@@ -23,7 +21,6 @@ from wagonwatch.core.state.record import Rows, read_head
 from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import NEVER
 from wagonwatch_schemas.control import OperatorAction
-from wagonwatch_schemas.events import KINDS
 
 
 class StaleActionError(Exception):
@@ -177,53 +174,45 @@ class Engine:
         self.output.scored.append(scored)
         self.output.touched.append(steps["slot"] if len(events) else scored.inputs.scores["slot"])
         if rewind:
-            self._run_lifecycle(scored, steps, events, rewind)
+            self._run_lifecycle(scored, events, rewind)
         return scored
 
-    def _rows_to_examine(self, slots: Ints, risks: Floats, has_repeats: bool) -> Ints:
+    def _rows_to_examine(self, slots: Ints, could_raise: Rows, has_repeats: bool) -> Ints:
         """The scores that could change an alert. Most cannot, and are never looked at one by one."""
         wanted = self._watched_slots()[slots]
-        newly_high = (risks >= self.runtime.lifecycle.raise_at) & ~wanted
+        newly_high = could_raise & ~wanted
         if newly_high.any():
             # A later score in the same batch could end the alert that a high one raises.
             wanted |= np.isin(slots, slots[newly_high]) if has_repeats else newly_high
         return np.flatnonzero(wanted)
 
-    def _run_lifecycle(self, scored: ScoredBatch, steps: Rows, events: Events, rewind: Rewind) -> None:
+    def _run_lifecycle(self, scored: ScoredBatch, events: Events, rewind: Rewind) -> None:
         """Raise, update and resolve alerts, score by score."""
         lifecycle = self.runtime.lifecycle
         scores = scored.inputs.scores
-        risks = to_risk(scored.effective_log_odds)
-        rows = self._rows_to_examine(scores["slot"], risks, rewind.has_repeats)
+        observations = Observations(self.runtime.scoring, scored)
+        could_raise = observations.could_raise(lifecycle.raise_at)
+        rows = self._rows_to_examine(scores["slot"], could_raise, rewind.has_repeats)
         if not len(rows):
             return
-        failure_times = np.full(len(rows), NEVER)
-        if len(events):
-            causes = events.rows[steps["event"][scores["step"][rows]]]
-            failure_times = np.where(causes["failure"] & ~causes["cancelled"], causes["time"], NEVER)
-        columns = (rows.tolist(), scores[rows].tolist(), risks[rows].tolist(), failure_times.tolist())
-        for row, score, risk, failed_at in zip(*columns, strict=True):
-            as_of, serial, step, slot, retired, _ = score
+        slots = scores["slot"][rows].tolist()
+        for row, slot, seen in zip(rows.tolist(), slots, observations.of_rows(rows), strict=True):
             wagon_id = self.states.wagon_ids[slot]
-            alert = self.alert_states.get(wagon_id)
-            if alert and self.replaying_lost_writes and (serial, as_of) < (alert.serial, alert.as_of):
+            before = self.alert_states.get(wagon_id)
+            if before and self.replaying_lost_writes and _precedes(seen, before):
                 continue
-            if alert and alert.latched and lifecycle.unlatches(alert, risk, as_of):
-                alert.latched = False
+            alert, transition = lifecycle.on_score(before, seen)
+            if alert and alert is not before:
                 self.set_state(wagon_id, alert)
-            transition = lifecycle.on_score(alert, risk, as_of, serial, retired, failed_at)
             if not transition:
                 continue
-            after_work = bool(len(events)) and _is_work(events.rows[steps["event"][step]])
-            records, index = rewind.to(slot, step)
-            wagon = ScoredWagon(wagon_id, scored, row, records, index, after_work)
+            step = int(scores["step"][row])
+            wagon = ScoredWagon(wagon_id, scored, row, *rewind.to(slot, step))
             self.emit(self.runtime.writer.write(transition, alert, wagon, self.states.categories))
             if len(events):
                 self.causes.append(step)
 
 
-def _is_work(event: Any) -> bool:
-    """Whether it is a repair or preventive work."""
-    return (
-        event["stream"] == MAINTENANCE and KINDS[event["kind"]] in RENEWING_KINDS and not event["cancelled"]
-    )
+def _precedes(seen: Observation, alert: AlertState) -> bool:
+    """Whether the score is from before the alert's last message."""
+    return (seen.serial, seen.as_of) < (alert.serial, alert.as_of)

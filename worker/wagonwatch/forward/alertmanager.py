@@ -54,6 +54,7 @@ class Labels:
 
 def annotations(data: Json) -> dict[str, str]:
     lists = {
+        "triggers": data.get("triggers", []),
         "reasons": [reason for reason in data["reasons"] if reason["contribution"] > 0][:5],
         "why_now": data["why_now"][:3],
         "actions": data["actions"],

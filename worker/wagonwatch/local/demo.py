@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from wagonwatch.adapters.kafka.alert_topic import follow_alerts
 from wagonwatch.adapters.terminal.alert_text import describe_alert
@@ -76,7 +76,7 @@ def run_demo(broker: str, wagons: int, port: int, alerts: int | None, show: Call
         standing = [message for batch in _until_quiet(batches) for _, message in batch]
         standing.sort(key=lambda message: -message["data"]["risk"])
         show(f"\nAll data is simulated. {len(standing)} alerts are open; the most urgent:\n")
-        for message in standing[:_SHOWN_AT_FIRST]:
+        for message in _first_shown(standing):
             show(describe_alert(message))
         show(f"\nDashboard: {_address(dashboard)}")
         variables = " ".join(f"{key}={value}" for key, value in commands.env.items())
@@ -97,6 +97,13 @@ def run_demo(broker: str, wagons: int, port: int, alerts: int | None, show: Call
                 feed.finish()
                 notice("The simulated feed has reached today. The dashboard stays up until Ctrl-C.")
                 playing = False
+
+
+def _first_shown(by_risk: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The highest risks, but first of all one alert that a rule holds, if there is any."""
+    by_rule = [m for m in by_risk if any(trigger["type"] == "rule" for trigger in m["data"]["triggers"])][:1]
+    others = [message for message in by_risk if message not in by_rule]
+    return (by_rule + others)[:_SHOWN_AT_FIRST]
 
 
 def _address(dashboard: Child) -> str | None:

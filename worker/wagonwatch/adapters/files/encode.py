@@ -30,6 +30,21 @@ def known_times(history: History) -> Ints:
     return np.concatenate([_micros(table, pl.max_horizontal("time", "recorded_at")) for table in tables])
 
 
+def arrival_order(history: History) -> Ints:
+    """Those rows in the order in which they became known.
+
+    Of the maintenance lines known at once, failures come first, so that a visit opens with its cause.
+    """
+    known = known_times(history)
+    rows = np.arange(len(known))
+    if history.maintenance.height:
+        is_failure = (history.maintenance["kind"] == "failure").to_numpy()
+        first = len(known) - len(is_failure)
+        rows[first:] = first + np.argsort(~is_failure, kind="stable")
+        known[first:] = known[rows[first:]]
+    return rows[np.argsort(known, kind="stable")]
+
+
 def encode_history(history: History, fleet: FleetConfig, layout: Layout | None = None) -> Events:
     """Every row as an event, in the order in which they became known, repeats included."""
     history = number_lines(history)
@@ -51,7 +66,7 @@ def encode_history(history: History, fleet: FleetConfig, layout: Layout | None =
             fillers[stream](encoder, events, np.arange(start, end), history)
         start = end
     seal(events.rows)
-    return events.take(np.argsort(known_times(history), kind="stable"))
+    return events.take(arrival_order(history))
 
 
 def _micros(table: pl.DataFrame, times: pl.Expr) -> Ints:

@@ -11,7 +11,7 @@ import polars as pl
 from aiokafka import TopicPartition
 
 from wagonwatch.adapters.clock import real_time
-from wagonwatch.adapters.files.encode import known_times
+from wagonwatch.adapters.files.encode import arrival_order, known_times
 from wagonwatch.adapters.files.history import MAINTENANCE, TELEMETRY, WAGONS, BadRow, History
 from wagonwatch.adapters.kafka.client import Broker, KafkaMessage, partition_of
 from wagonwatch.adapters.kafka.control import broadcast
@@ -44,9 +44,8 @@ class Publisher:
     async def publish(self, history: History, ticks: bool, on_progress: Callable[[float], None]) -> None:
         """With `ticks`, each midnight (UTC) between the events is sent as a tick."""
         tables = [history.wagons, history.telemetry, history.maintenance]
-        known = known_times(history)
-        order = np.argsort(known, kind="stable")
-        known = known[order]
+        order = arrival_order(history)
+        known = known_times(history)[order]
         # Rows are numbered through the three tables, one after another.
         table_bounds = list(pairwise(np.cumsum([0, *(table.height for table in tables)])))
         wagon_ids = pl.concat([table["wagon_id"] for table in tables])

@@ -1,13 +1,18 @@
 """When an alert is raised, updated and resolved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from wagonwatch.core.alerts.state import AlertState
+from wagonwatch.core.alerts.observation import Observation
+from wagonwatch.core.alerts.state import CHECK, MODEL, AlertState, Hold, Triggers, rule_key
 from wagonwatch.core.model.card import logit, sigmoid
 from wagonwatch.core.model.risk_model import RiskModel
+from wagonwatch.core.state.service import NO_VISIT
 from wagonwatch.core.times import DAY, FOREVER, to_micros
 from wagonwatch_schemas.alerts import Change, Resolution, Severity, Status, Step
 from wagonwatch_schemas.control import Close, OperatorAction, Shelve
+
+# For a model that has not learnt how long its fleet's wagons stay down.
+DEFAULT_DOWN_DAYS = 7
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,82 +22,181 @@ class Transition:
     step: Step
     status: Status
     severity: Severity
+    triggers: Triggers
     change: Change | None = None
     resolution: Resolution | None = None
+    news: tuple[str, ...] = ()
     shelved_until: int = FOREVER
     action: OperatorAction | None = None
 
 
 class Lifecycle:
     def __init__(self, model: RiskModel) -> None:
+        fleet = model.fleet
         limits = model.card.thresholds
         self.raise_at = limits.raise_at
         self.clear_at = limits.clear_at
         self.critical_at = limits.critical_at
         # Critical has as wide a dead band as warning, in log-odds.
         self.ease_at = sigmoid(logit(self.critical_at) - logit(self.raise_at) + logit(self.clear_at))
-        self.update_by = model.fleet.alerts.update_points / 100
-        self.horizon = round(model.fleet.label.horizon_days * DAY)
+        self.update_by = fleet.alerts.update_points / 100
+        self.horizon = round(fleet.label.horizon_days * DAY)
+        default_days = min(DEFAULT_DOWN_DAYS, fleet.label.horizon_days)
+        self.longest_down = round((fleet.alerts.down_days or model.card.down_days or default_days) * DAY)
+        self.hold_spans = {rule_key(name): round(rule.hold_days * DAY) for name, rule in fleet.rules.items()}
+        self._critical = {rule_key(name) for name, rule in fleet.rules.items() if rule.severity == "critical"}
+        self._order_bits = {name: 1 << bit for bit, name in enumerate(fleet.work_orders)}
 
     def on_score(
-        self,
-        alert: AlertState | None,
-        risk: float,
-        as_of: int,
-        serial: int,
-        retired: bool,
-        failed_at: int,
-    ) -> Transition | None:
-        """`failed_at` is the time of the failure that this score follows, or NEVER."""
-        if alert is None or not alert.is_open:
-            return None if retired else self._while_clear(alert, risk, as_of, serial)
-        if retired:
-            return Transition("resolved", "resolved", alert.severity, resolution="retired")
-        if failed_at >= alert.raised_at and serial > alert.serial:
-            return Transition("resolved", "resolved", alert.severity, resolution="failed")
-        if risk < self.clear_at:
-            return Transition("resolved", "resolved", alert.severity, resolution="risk_fell")
-        if alert.severity == "warning" and risk >= self.critical_at:
-            return Transition("updated", "open", "critical", "escalated")
-        severity: Severity = "warning" if risk < self.ease_at else alert.severity
-        if alert.status == "shelved":
-            if as_of < alert.shelved_until:
-                return None
-            return Transition("updated", "open", severity, "unshelved")
-        if severity != alert.severity:
-            return Transition("updated", alert.status, severity, "eased")
-        if abs(risk - alert.risk) >= self.update_by:
-            change: Change = "risk_rose" if risk > alert.risk else "risk_fell"
-            return Transition("updated", alert.status, severity, change)
-        return None
-
-    def unlatches(self, alert: AlertState, risk: float, as_of: int) -> bool:
-        """A closed alert stays closed until the risk clears, or the horizon that it spoke of has passed."""
-        return risk < self.clear_at or as_of >= alert.as_of + self.horizon
-
-    def _while_clear(
-        self, alert: AlertState | None, risk: float, as_of: int, serial: int
-    ) -> Transition | None:
-        if risk < self.raise_at:
-            return None
-        severity: Severity = "critical" if risk >= self.critical_at else "warning"
-        # An operator closed it, and only an escalation overrules them.
-        if alert and alert.latched and (alert.severity, severity) != ("warning", "critical"):
-            return None
-        # The score that ended an alert with a failure does not raise the next one.
-        if alert and alert.resolution == "failed" and (serial, as_of) == (alert.serial, alert.as_of):
-            return None
-        return Transition("raised", "open", severity)
+        self, alert: AlertState | None, seen: Observation
+    ) -> tuple[AlertState | None, Transition | None]:
+        """The alert, replaced if it has changed in a way that needs no message; and its next step, if any."""
+        if alert and alert.is_open:
+            triggers = self._triggers(alert.triggers, seen)
+            if transition := self._while_open(alert, triggers, seen):
+                return alert, transition
+            # Only a message adds or drops a trigger, but a rule's wait must be remembered.
+            waits = {key: triggers.get(key, hold) for key, hold in alert.triggers.items()}
+            return (alert if waits == alert.triggers else replace(alert, triggers=waits)), None
+        if alert and alert.latched:
+            alert = self._while_latched(alert, seen)
+        return alert, self._while_clear(alert, seen)
 
     def on_action(self, alert: AlertState, action: OperatorAction) -> Transition | None:
         """The alert is open, and is the one that the action names."""
+        as_it_is = Transition("updated", alert.status, alert.severity, alert.triggers, action=action)
         if isinstance(action, Close):
-            return Transition("resolved", "resolved", alert.severity, resolution="closed", action=action)
+            return replace(as_it_is, step="resolved", status="resolved", resolution="closed")
         if isinstance(action, Shelve):
             until = to_micros(action.until)
             if alert.shelved_until == until:
                 return None
-            return Transition("shelved", "shelved", alert.severity, shelved_until=until, action=action)
+            return replace(as_it_is, step="shelved", status="shelved", shelved_until=until)
         if alert.status == "acknowledged":
             return None
-        return Transition("acknowledged", "acknowledged", alert.severity, action=action)
+        return replace(as_it_is, step="acknowledged", status="acknowledged")
+
+    # What holds an alert open
+
+    def _triggers(self, held: Triggers, seen: Observation) -> Triggers:
+        """What would hold the alert open after this score, given what has `held` it so far."""
+        triggers: Triggers = {}
+        for bit, (key, span) in enumerate(self.hold_spans.items()):
+            hold = held.get(key)
+            if seen.rules >> bit & 1:
+                triggers[key] = Hold(hold.since if hold else seen.as_of)
+            elif hold and not (seen.in_workshop or seen.worked_at > hold.since):
+                # A value that wobbles round its limit gives one alert. After work there is no need to wait.
+                false_since = min(hold.false_since, seen.as_of)
+                if seen.as_of < false_since + span:
+                    triggers[key] = Hold(hold.since, false_since)
+        if seen.risk >= (self.clear_at if MODEL in held else self.raise_at):
+            triggers[MODEL] = held.get(MODEL) or Hold(seen.as_of)
+        would_raise = seen.doubted_risk >= (self.clear_at if CHECK in held else self.raise_at)
+        if seen.doubted_rules or (would_raise and MODEL not in triggers):
+            triggers[CHECK] = held.get(CHECK) or Hold(seen.as_of)
+        return triggers
+
+    def _severity(self, triggers: Triggers, risk: float, was: Severity) -> Severity:
+        critical_from = self.ease_at if was == "critical" else self.critical_at
+        by_model = MODEL in triggers and risk >= critical_from
+        return "critical" if by_model or not self._critical.isdisjoint(triggers) else "warning"
+
+    # With no open alert
+
+    def _while_latched(self, alert: AlertState, seen: Observation) -> AlertState:
+        """A closed alert stays closed until its triggers let go, or one horizon has passed."""
+        triggers = self._triggers(alert.triggers, seen)
+        remaining = {key: hold for key, hold in triggers.items() if key in alert.triggers}
+        if not remaining or seen.as_of >= alert.as_of + self.horizon:
+            return replace(alert, latched=False, triggers={})
+        return alert if remaining == alert.triggers else replace(alert, triggers=remaining)
+
+    def _while_clear(self, alert: AlertState | None, seen: Observation) -> Transition | None:
+        # More lines of a workshop visit may follow, so the next score judges the wagon that it leaves.
+        if seen.retired or seen.in_workshop or seen.down_since > seen.as_of - self.longest_down:
+            return None
+        triggers = self._triggers({}, seen)
+        if not triggers or (alert and _visit_gave_message(alert, seen)):
+            return None
+        severity = self._severity(triggers, seen.risk, "warning")
+        # An operator closed it, and only an escalation or a new trigger overrules them.
+        if alert and alert.latched:
+            escalates = (alert.severity, severity) == ("warning", "critical")
+            if not escalates and triggers.keys() <= alert.triggers.keys():
+                return None
+        return Transition("raised", "open", severity, triggers)
+
+    # With an open alert
+
+    def _while_open(self, alert: AlertState, triggers: Triggers, seen: Observation) -> Transition | None:
+        if seen.retired:
+            return _resolved(alert, "retired")
+        # An alert came true only if it was raised before the failure.
+        if seen.failed_at > alert.raised_at and seen.serial > alert.serial:
+            return _resolved(alert, "failed")
+        if not triggers:
+            return None if _is_just_raised(alert, seen) else _resolved(alert, "risk_fell")
+        if _visit_gave_message(alert, seen):
+            return None
+        if seen.in_workshop and not self._is_advised_work(alert, seen):
+            return None
+        return self._update(alert, triggers, seen)
+
+    def _is_advised_work(self, alert: AlertState, seen: Observation) -> bool:
+        """Whether this one line is all the work that the alert suggests."""
+        advised = sum(self._order_bits.get(name, 0) for name in alert.advised)
+        return advised != 0 and advised & ~seen.work_orders == 0
+
+    def _update(self, alert: AlertState, triggers: Triggers, seen: Observation) -> Transition | None:
+        severity = self._severity(triggers, seen.risk, alert.severity)
+        news = _news(alert, triggers, seen)
+        status = alert.status
+        change: Change | None = None
+        turns_critical = (alert.severity, severity) == ("warning", "critical")
+        if turns_critical or (news and self._critical & triggers.keys() - alert.triggers.keys()):
+            status = "open"
+            change = "escalated"
+        elif alert.status == "shelved":
+            if seen.as_of < alert.shelved_until:
+                return None
+            status = "open"
+            change = "unshelved"
+        elif severity != alert.severity:
+            change = "eased"
+        elif abs(seen.risk - alert.risk) >= self.update_by:
+            change = "risk_rose" if seen.risk > alert.risk else "risk_fell"
+        elif not news:
+            return None
+        return Transition("updated", status, severity, triggers, change, news=news)
+
+
+def _resolved(alert: AlertState, resolution: Resolution) -> Transition:
+    return Transition("resolved", "resolved", alert.severity, {}, resolution=resolution)
+
+
+def _visit_gave_message(alert: AlertState, seen: Observation) -> bool:
+    """Whether the score follows a line of a visit, and the wagon has had a message since its first line."""
+    return seen.visit_serial != NO_VISIT and seen.visit_serial <= alert.serial < seen.serial
+
+
+def _is_just_raised(alert: AlertState, seen: Observation) -> bool:
+    """Whether the score belongs to the moment or the visit that raised the alert, and so cannot end it.
+
+    The events of a backlog may share the moment at which they are judged, but they happened in turn.
+    """
+    if seen.as_of <= alert.raised_at and not seen.is_backlog:
+        return True
+    return alert.as_of == alert.raised_at and _visit_gave_message(alert, seen)
+
+
+def _news(alert: AlertState, triggers: Triggers, seen: Observation) -> tuple[str, ...]:
+    """What has changed since the last message, apart from the risk and the severity."""
+    news: tuple[str, ...] = ()
+    if triggers.keys() != alert.triggers.keys():
+        news += ("triggers",)
+    if seen.worked_at > alert.worked_at:
+        news += ("work_done",)
+    if seen.silent != alert.silent:
+        news += ("feed_silent" if seen.silent > alert.silent else "feed_back",)
+    return news

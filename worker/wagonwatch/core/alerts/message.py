@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,13 @@ from wagonwatch.core.alerts.lifecycle import Transition
 from wagonwatch.core.alerts.parts import describe_outlook, describe_parts
 from wagonwatch.core.alerts.reasons import Json, Reasons, ReferenceScore, main_reason, points_per_log_odds
 from wagonwatch.core.alerts.recommendations import Recommendation, Recommender
-from wagonwatch.core.alerts.state import AlertState
+from wagonwatch.core.alerts.rule_work import RuleWork, needs_own_advice
+from wagonwatch.core.alerts.state import MODEL, AlertState
+from wagonwatch.core.alerts.triggers import TriggerWriter
+from wagonwatch.core.alerts.visits import is_in_register, visits_since
 from wagonwatch.core.alerts.wording import Wording
+from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.events.batch import Floats
-from wagonwatch.core.events.rows import RENEWING_KINDS
 from wagonwatch.core.features.quality import UNKNOWN
 from wagonwatch.core.languages import Language
 from wagonwatch.core.model.card import sigmoid
@@ -28,13 +32,12 @@ from wagonwatch.core.state.record import Record
 from wagonwatch.core.times import FOREVER, NEVER, to_iso, to_micros
 from wagonwatch_schemas.alerts import ALERT_FORMAT, TYPE_PREFIX, Value
 from wagonwatch_schemas.control import Close
-from wagonwatch_schemas.events import KINDS
 
 _HISTORY_LENGTH = 20
 _ALERT_ID_LENGTH = 16
+_DEFINITION_LENGTH = 8
 # A record keeps two reference scores.
 _OLDER, _NEWER = range(2)
-_RENEWING = np.array([kind in RENEWING_KINDS for kind in KINDS])
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,8 +63,6 @@ class ScoredWagon:
     row: int
     records: Any
     slot: int
-    # The score followed a repair or preventive work.
-    after_work: bool = False
 
 
 class AlertWriter:
@@ -73,6 +74,9 @@ class AlertWriter:
         self.wording = Wording(self.model, language)
         self.reasons = Reasons(self.model.fleet.columns, scoring.specs, self.wording)
         self.recommender = Recommender(scoring, self.wording)
+        self._rule_work = RuleWork(scoring, self.recommender)
+        self._triggers = TriggerWriter(scoring, self.wording)
+        self._definitions = _definition_digests(self.model.fleet)
         self._attribute_cells = {
             need.name: scoring.layout.attribute_cell(need)
             for need in scoring.layout.attributes
@@ -97,10 +101,20 @@ class AlertWriter:
             alert_id = _hash(f"{wagon.wagon_id}/{sequence}/{as_of}".encode())[:_ALERT_ID_LENGTH]
             raised_at = as_of
         resolution = transition.resolution
-        if resolution == "risk_fell" and _worked_on_since(wagon, raised_at):
+        if resolution == "risk_fell" and _worked_on_since(score, raised_at):
             resolution = "repaired"
         shelved_until = None if transition.shelved_until == FOREVER else to_iso(transition.shelved_until)
-        assessment = self.assess(wagon, open_alert, categories, advise=transition.status != "resolved")
+        is_open = transition.status != "resolved"
+        assessment = self.assess(
+            wagon, open_alert, categories, advise=is_open and MODEL in transition.triggers
+        )
+        if is_open and needs_own_advice(transition.triggers):
+            by_model = assessment["actions"]
+            assessment |= self._rule_work.advise(
+                transition.triggers, by_model, wagon.records, wagon.slot, as_of
+            )
+        record = record_list.fetch(wagon.records, wagon.slot)
+        worked_at = int(score["worked_at"])
         data = {
             "format": ALERT_FORMAT,
             "alert_id": alert_id,
@@ -112,12 +126,18 @@ class AlertWriter:
             "severity": transition.severity,
             "status": transition.status,
             "change": transition.change,
+            "news": list(transition.news),
             "resolution": resolution,
             "finding": transition.action.finding if isinstance(transition.action, Close) else None,
             "shelved_until": shelved_until,
             **assessment,
+            "triggers": self._triggers.describe(transition.triggers, wagon.scored, wagon.row, categories),
+            "work_done": visits_since(record, raised_at) if open_alert else [],
+            "last_work_at": None if worked_at == NEVER else to_iso(worked_at),
+            "in_register": is_in_register(record, self.scoring.layout),
             "history": _history(open_alert, transition, as_of, assessment["risk"]),
         }
+        data["summary"] = self._summary(data, still_holds_after_work=is_open and worked_at > raised_at)
         return Message(wagon.wagon_id, _cloud_event(transition.step, data), AlertState.after(data), data)
 
     def assess(
@@ -148,6 +168,8 @@ class AlertWriter:
         contributions = explained[0]
         scale = points_per_log_odds(model.base_log_odds, log_odds)
         reasons = self.reasons.why(values, contributions, scale, record, with_members)
+        for reason in reasons:
+            reason["definition"] = self._definitions[reason["feature"]]
         why_now = []
         if reference:
             shifts = contributions - explained[1]
@@ -185,8 +207,35 @@ class AlertWriter:
         keys = rec.read_rows(record, rec.CELLS, rec.CELL)["value"].tolist()
         return {name: categories.get(keys[cell]) for name, cell in self._attribute_cells.items()}
 
+    def _summary(self, data: Json, still_holds_after_work: bool) -> str:
+        """The model's summary, unless something else comes first among the triggers."""
+        phrases = self.wording.phrases
+        percent = self.wording.percent
+        text: str = data["summary"]
+        if data["triggers"] and data["triggers"][0]["type"] != MODEL:
+            text = phrases["trigger summary"].format(
+                wagon=data["wagon_id"], trigger=data["triggers"][0]["text"]
+            )
+            # A model of rules alone has no risk to speak of.
+            if any(reason["contribution"] for reason in data["reasons"]):
+                text += phrases["risk aside"].format(
+                    risk=percent(data["risk"]), fleet=percent(data["fleet_risk"])
+                )
+        if still_holds_after_work:
+            text += phrases["work has not helped"].format(data["last_work_at"].partition("T")[0])
+        if data["in_register"] is False:
+            text += phrases["not in register"]
+        return text
+
     def _last_published(self, alert: AlertState, effective: Floats) -> ReferenceScore:
-        inputs = np.array([_as_input(alert.values.get(name, UNKNOWN)) for name in self.wording.names])
+        """A feature that a new model has redefined counts as one that the earlier model lacked."""
+        values = alert.values
+        if alert.model_id != self.model.model_id:
+            definitions = dict(zip(values, alert.definitions.split(), strict=False))
+            values = {
+                name: values[name] for name, own in self._definitions.items() if definitions.get(name) == own
+            }
+        inputs = np.array([_as_input(values.get(name, UNKNOWN)) for name in self.wording.names])
         return ReferenceScore(alert.as_of, alert.serial, alert.log_odds, _fill_unknown(inputs, effective))
 
     def _a_week_ago(
@@ -247,13 +296,21 @@ def _as_input(value: Value) -> float:
     return category_key(value) if isinstance(value, str) else value
 
 
-def _worked_on_since(wagon: ScoredWagon, time: int) -> bool:
+def _definition_digests(fleet: FleetConfig) -> dict[str, str]:
+    """For each feature, a digest of its definition and of those of all the features that it reads."""
+    columns = fleet.columns
+
+    @cache
+    def digest(column: int) -> str:
+        parts = [fleet.definitions[column], *map(digest, columns.operands.get(column, []))]
+        return _hash("".join(parts).encode())[:_DEFINITION_LENGTH]
+
+    return {name: digest(column) for column, name in enumerate(fleet.feature_names)}
+
+
+def _worked_on_since(score: rec.Row, time: int) -> bool:
     """Whether the score follows a repair or preventive work, or the wagon has had one since `time`."""
-    if wagon.after_work:
-        return True
-    record = record_list.fetch(wagon.records, wagon.slot)
-    events = rec.read_rows(record, rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW)
-    return bool((_RENEWING[events["kind"]] & (events["time"] >= time) & (events["cancelled"] == 0)).any())
+    return bool(score["worked_at"] >= time or (score["in_workshop"] and score["failed_at"] == NEVER))
 
 
 def _history(open_alert: AlertState | None, transition: Transition, as_of: int, risk: float) -> list[Json]:

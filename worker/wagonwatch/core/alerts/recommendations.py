@@ -142,15 +142,17 @@ class Recommender:
     def _describe(self, orders: Orders, outcomes: dict[Orders, _Outcome]) -> Json:
         names = [name for name in self.orders if name in orders]
         names.sort(key=lambda name: outcomes[frozenset([name])].log_odds)
-        cost = self._costs[orders]
-        risk = sigmoid(outcomes[orders].log_odds)
+        return self.action(names, sigmoid(outcomes[orders].log_odds), outcomes[orders].clears)
+
+    def action(self, names: list[str], risk: float, clears: bool) -> Json:
+        cost = self._cost(names)
         components = [self.orders[name].component for name in names]
         return {
             "work_orders": names,
             "components": [component for component in components if component],
             "cost": cost,
             "risk": risk,
-            "clears": outcomes[orders].clears,
+            "clears": clears,
             "text": self.wording.phrases["action"].format(
                 work=self.name(names), cost=self.wording.number(cost), risk=self.wording.percent(risk)
             ),

@@ -2,21 +2,54 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
 from wagonwatch.core.times import FOREVER, to_micros
 from wagonwatch_schemas.alerts import Resolution, Severity, Status, Value
 
+MODEL = "model"
+CHECK = "check"
+
+
+class Hold(NamedTuple):
+    """Since when a trigger has held an alert open."""
+
+    since: int
+    # A rule keeps its hold for a while after it has turned false.
+    false_since: int = FOREVER
+
+
+# By MODEL, CHECK or `rule_key`.
+Triggers = dict[str, Hold]
+
+
+def rule_key(name: str) -> str:
+    return f"rule:{name}"
+
 
 def _micros(text: str) -> int:
     return to_micros(datetime.fromisoformat(text))
 
 
+def _read_trigger(trigger: dict[str, Any]) -> tuple[str, Hold]:
+    key = rule_key(trigger["name"]) if trigger["type"] == "rule" else trigger["type"]
+    false_since = _micros(trigger["false_since"]) if trigger["false_since"] else FOREVER
+    return key, Hold(_micros(trigger["since"]), false_since)
+
+
+def _held_by_model(is_held: bool, raised_at: int) -> Triggers:
+    """A state or a message that lists no triggers is from a release in which only the model had any."""
+    return {MODEL: Hold(raised_at)} if is_held else {}
+
+
 @dataclass(slots=True)
 class AlertState:
-    """All but `latched` follows from the last message, so the alerts topic can restore a lost state."""
+    """It follows from the last message, so the alerts topic can restore a lost state.
+
+    Only `latched`, and the holds of `triggers`, change between messages. Later scores set them right.
+    """
 
     sequence: int
     alert_id: str
@@ -33,20 +66,37 @@ class AlertState:
     values: dict[str, Value]
     # As JSON, which takes a fifth of the memory.
     history: str
-    # Closed by an operator while the risk was still high.
+    # Closed by an operator while its triggers still held.
     latched: bool
+    triggers: Triggers
+    # The alert has told of all work up to this time.
+    worked_at: int
+    # How many features rested on a stale feed.
+    silent: int = 0
+    # The work orders of the first action.
+    advised: tuple[str, ...] = ()
+    # For each of `values`, the digest of its feature's definition, with spaces between. Empty if unknown.
+    definitions: str = ""
 
     @classmethod
     def after(cls, data: dict[str, Any]) -> "AlertState":
         """The alert as the `data` of a message leaves it."""
         reasons = [] if data["status"] == "resolved" else data["reasons"]
+        raised_at = _micros(data["raised_at"])
+        latched = data["resolution"] == "closed"
+        if "triggers" in data:
+            triggers = dict(map(_read_trigger, data["triggers"]))
+            worked_at = max(raised_at, _micros(data["last_work_at"] or data["raised_at"]))
+        else:
+            triggers = _held_by_model(data["status"] != "resolved" or latched, raised_at)
+            worked_at = _micros(data["as_of"])
         return cls(
             sequence=data["sequence"],
             alert_id=data["alert_id"],
             status=data["status"],
             severity=data["severity"],
             resolution=data["resolution"],
-            raised_at=_micros(data["raised_at"]),
+            raised_at=raised_at,
             shelved_until=_micros(data["shelved_until"]) if data["shelved_until"] else FOREVER,
             as_of=_micros(data["as_of"]),
             serial=data["event_count"],
@@ -55,15 +105,28 @@ class AlertState:
             log_odds=data["log_odds"],
             values={reason["feature"]: reason["value"] for reason in reasons},
             history=orjson.dumps(data["history"]).decode(),
-            latched=data["resolution"] == "closed",
+            latched=latched,
+            triggers=triggers,
+            worked_at=worked_at,
+            silent=sum(doubt["issue"] == "stale" for doubt in data["data_quality"]),
+            advised=tuple(data["actions"][0]["work_orders"]) if data["actions"] else (),
+            definitions=" ".join(reason["definition"] for reason in reasons if "definition" in reason),
         )
 
     @classmethod
     def load(cls, saved: bytes) -> "AlertState":
-        return cls(**orjson.loads(saved))
+        fields = orjson.loads(saved)
+        if "triggers" in fields:
+            fields["triggers"] = {key: Hold(*hold) for key, hold in fields["triggers"].items()}
+            fields["advised"] = tuple(fields["advised"])
+        else:
+            is_held = fields["status"] != "resolved" or fields["latched"]
+            fields["triggers"] = _held_by_model(is_held, fields["raised_at"])
+            fields["worked_at"] = fields["as_of"]
+        return cls(**fields)
 
     def dump(self) -> bytes:
-        return orjson.dumps(self)
+        return orjson.dumps(self, default=list)
 
     @property
     def is_open(self) -> bool:

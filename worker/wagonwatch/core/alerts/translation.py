@@ -50,6 +50,10 @@ class Translation:
             return numbers.format_decimal(round(value), locale=self._locale)
         return text.translate(self._symbols) if self._symbols else text
 
+    def exact(self, value: float) -> str:
+        """Every digit, as a limit needs."""
+        return numbers.format_decimal(value, locale=self._locale, decimal_quantization=False)
+
     def percent(self, risk: float) -> str:
         decimals = 1 if risk < 0.1 else 0
         return self.phrases["percent"].format(self.number(round(100 * risk, decimals)))

@@ -37,7 +37,7 @@ class Wording:
         self.groups = [feature.group for feature in self.features]
         self._categorical = [j for j, feature in enumerate(self.features) if feature.is_category]
         self._is_counted = [feature.counted for feature in self.features]
-        self._units = [f" {feature.unit}" if feature.unit else "" for feature in self.features]
+        self.units = [f" {feature.unit}" if feature.unit else "" for feature in self.features]
         self._trained_categories = {
             category_key(text): text for profile in model.card.inputs.values() for text in profile.categories
         }
@@ -72,7 +72,7 @@ class Wording:
             return value or self.phrases["no data"]
         if self._is_counted[j]:
             value = round(value) if abs(value) >= 2 else round(value, 1)
-        return self.number(value) + self._units[j]
+        return self.number(value) + self.units[j]
 
     def deciding_readings(self, values: list[Value], with_members: Floats) -> dict[int, list[str]]:
         """For each feature over several readings, those that give its value, such as the thinnest flange."""
@@ -87,12 +87,16 @@ class Wording:
 
     def fact(self, j: int, value: Value, readings: Sequence[str] = ()) -> str:
         """Such as "312 days since the last intervention (fleet median 95)"."""
+        return self.bare_fact(j, value, readings) + self._comparisons[j]
+
+    def bare_fact(self, j: int, value: Value, readings: Sequence[str] = ()) -> str:
+        """Such as "312 days since the last intervention"."""
         if readings:
             where = self.phrases["at reading"].format(self.phrases["and"].join(map(_in_words, readings)))
-            return f"{self._prefixes[j]}{self.value(j, value)}{where}{self._comparisons[j]}"
+            return f"{self._prefixes[j]}{self.value(j, value)}{where}"
         if self._value_leads[j] and value is not None:
-            return f"{self.value(j, value)} {self.labels[j]}{self._comparisons[j]}"
-        return f"{self._prefixes[j]}{self.value(j, value)}{self._comparisons[j]}"
+            return f"{self.value(j, value)} {self.labels[j]}"
+        return f"{self._prefixes[j]}{self.value(j, value)}"
 
     def with_points(self, text: str, points: float) -> str:
         rounded = round(points) if abs(points) >= _WHOLE_POINTS_FROM else round(points, 1)

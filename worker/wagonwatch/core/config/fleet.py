@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, mod
 
 from wagonwatch.core.config.files import Files
 from wagonwatch.core.config.messages import validated
+from wagonwatch.core.config.rules import MAX_RULES, AlertRule, check_rules
 from wagonwatch.core.errors import UserError, suggest
 from wagonwatch.core.events.filters import Filter, listed
 from wagonwatch.core.events.rows import RENEWING_KINDS
@@ -87,6 +88,7 @@ class Alerts(Section):
     miss_cost: PositiveFloat | None = None
     visit_cost: PositiveFloat | None = None
     slots_per_week: PositiveFloat | None = None
+    down_days: Days | None = None
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -145,6 +147,7 @@ class FleetConfig(Section):
     quality: Quality = Quality()
     features: dict[str, Feature] = Field(min_length=1, max_length=1000)
     work_orders: dict[str, WorkOrder] = Field({}, max_length=32)
+    rules: dict[str, AlertRule] = Field({}, max_length=MAX_RULES)
 
     # Whether a reading's windows and last value start afresh after a work order that renews it.
     renewals_bind: ClassVar[bool] = True
@@ -157,6 +160,11 @@ class FleetConfig(Section):
                 raise ValueError(f"{name!r} clashes with a column of the score table; rename the feature")
         FeatureColumns(features)
         return features
+
+    @model_validator(mode="after")
+    def _rules_name_what_exists(self) -> Self:
+        check_rules(self.rules, FeatureColumns(self.features), self.work_orders)
+        return self
 
     @cached_property
     def feature_names(self) -> list[str]:

@@ -23,6 +23,7 @@ from wagonwatch.core.state.apply import apply_event
 from wagonwatch.core.state.distance import POINT, cumulative_distance
 from wagonwatch.core.state.history import timed_span
 from wagonwatch.core.state.record import Record, Row, Rows
+from wagonwatch.core.state.service import note_cause, note_service
 from wagonwatch.core.state.tables import (
     entry,
     head,
@@ -46,7 +47,22 @@ STEP = np.dtype(
     [("now", "i8"), ("slot", "i4"), ("event", "i4"), ("scored", "?"), ("outcome", "u1")], align=True
 )
 SCORE = np.dtype(
-    [("as_of", "i8"), ("serial", "i8"), ("step", "i4"), ("slot", "i4"), ("retired", "?"), ("reference", "?")],
+    [
+        ("as_of", "i8"),
+        ("serial", "i8"),
+        ("step", "i4"),
+        ("slot", "i4"),
+        ("retired", "?"),
+        ("reference", "?"),
+        # The rest is for alerts, and is filled in only if inputs are checked. A time may be NEVER.
+        ("in_workshop", "?"),  # The event is a line of a visit that has a failure or work among its lines.
+        ("is_backlog", "?"),  # The event was known before the moment at which it is judged.
+        ("work_orders", "u4"),  # A bit for each work order that the event amounts to.
+        ("down_since", "i8"),  # The last failure, unless the wagon has been repaired or has run since.
+        ("worked_at", "i8"),  # The last repair or preventive work.
+        ("failed_at", "i8"),  # The failure of which the event is a line.
+        ("visit_serial", "i8"),  # The wagon's count of events at the first line of the event's visit.
+    ],
     align=True,
 )
 
@@ -137,6 +153,9 @@ def apply_and_read(records: Any, program: Program, steps: Rows, events: EventArr
             score.retired = _is_retired(record)
             score.reference = False
             if len(bounded):
+                note_service(record, points, score)
+                if step.event != TICK:
+                    note_cause(record, events.rows[step.event], score)
                 row = CheckedRow(
                     reported[count], effective[count], unconfirmed[count], doubts[count], unfamiliar[count]
                 )

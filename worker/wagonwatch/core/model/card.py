@@ -35,13 +35,19 @@ class Thresholds(_Part):
     critical_at: Probability
 
     @classmethod
-    def around(cls, raise_at: float, given: Alerts) -> Self:
-        """Unless given, an alert clears at 40% of the odds that raise it, and is critical at three times."""
+    def around(cls, raise_at: float, given: Alerts, fleet_risk: float = 0) -> Self:
+        """Unless given, an alert clears at 40% of the odds that raise it, and is critical at three times.
+
+        An ordinary wagon must be able to clear, so the clearing level stays above the fleet's mean risk.
+        """
         raise_at = given.raise_at or raise_at
         log_odds = logit(raise_at)
+        clearing = log_odds + math.log(0.4)
+        if 0 < fleet_risk < raise_at:
+            clearing = max(clearing, logit(fleet_risk) + (log_odds - logit(fleet_risk)) / 4)
         return cls(
             raise_at=raise_at,
-            clear_at=given.clear_at or round(sigmoid(log_odds + math.log(0.4)), 12),
+            clear_at=given.clear_at or round(sigmoid(clearing), 12),
             critical_at=given.critical_at or round(sigmoid(log_odds + math.log(3)), 12),
         )
 
@@ -126,5 +132,7 @@ class ModelCard(_Part):
     parts: dict[str, FurtherCard] = {}
     outlook: dict[float, FurtherCard] = {}
     threshold_basis: str = ""
+    # How long a wagon counts as down after a failure, if its records show neither a repair nor running.
+    down_days: PositiveFloat | None = None
     settings: dict[str, Any] = {}
     metrics: dict[str, Any] = {}

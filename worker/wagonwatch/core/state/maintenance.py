@@ -281,6 +281,7 @@ def _put(
     work.content = event.content
     work.details = event.details
     work.kind = event.kind
+    work.failure = event.failure
     work.odometer = event.odometer
     work.cancelled = event.cancelled
     work.filters = event.filters

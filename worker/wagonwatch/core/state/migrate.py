@@ -17,6 +17,7 @@ from wagonwatch.core.state import record as rec
 from wagonwatch.core.state.record import HEAD_BYTES, TABLE_BYTES, Record, Rows
 from wagonwatch.core.state.tables import entry, head, relaid, row_offset, rows
 from wagonwatch.core.times import NEVER
+from wagonwatch_schemas.events import KINDS
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -25,6 +26,7 @@ FORMAT_1_FIRST_GROWING = 2
 
 _ADDED_TABLES = [rec.SETTLED, rec.DETAILS, rec.UNDO_FREQUENT, rec.UNDO_RARE]
 _MAINTENANCE_ROW_BYTES = 128
+_FAILURE = KINDS.index("failure")
 
 
 def format_1_directory(directory: Rows) -> Rows:
@@ -55,6 +57,7 @@ def _upgrade(
         for i in range(len(works)):
             works[i].order_floor = NEVER
             works[i].line = FIRST_LINE
+            works[i].failure = works[i].kind == _FAILURE
             works[i].stamped = works[i].recorded != works[i].time
         cells = rows(record, rec.CELLS, rec.CELL)
         for i in range(len(cells)):

@@ -100,6 +100,7 @@ MAINTENANCE_ROW = np.dtype(
         ("details", "<i4"),
         ("stamped", "u1"),
         ("has_siblings", "u1"),  # Its order has other lines.
+        ("failure", "u1"),  # It matched the label when it was applied.
     ]
 )
 # The start of a row of the two UNDO tables. A float for each reading follows.

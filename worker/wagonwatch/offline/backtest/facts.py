@@ -9,11 +9,11 @@ import polars as pl
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Events
-from wagonwatch.core.events.rows import MAINTENANCE, REGISTER, RENEWING_KINDS
+from wagonwatch.core.events.rows import REGISTER
 from wagonwatch.core.features.snapshots import Timeline
 from wagonwatch.core.times import DAY, FOREVER, NEVER, to_iso
-from wagonwatch.offline.training.outcomes import FailureHistory, standing_works
-from wagonwatch_schemas.events import KINDS
+from wagonwatch.offline.training.downtime import standing_repairs
+from wagonwatch.offline.training.outcomes import FailureHistory
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class Facts:
     @classmethod
     def of(cls, fleet: FleetConfig, events: Events, start: int, until: int | None) -> Self:
         """The period is cut to the span over which failures are on record."""
-        outcomes = FailureHistory.of(Timeline(fleet.layout, events, 0))
+        timeline = Timeline(fleet.layout, events, 0)
+        outcomes = FailureHistory.of(timeline)
         if not outcomes.failures.height:
             raise UserError(
                 f"No event matches the label ({fleet.label.describe()}), so no alert can be judged."
@@ -49,21 +50,11 @@ class Facts:
             pl.col("time").is_between("since", "until", closed="right")
         )
         horizon = round(fleet.label.horizon_days * DAY)
-        return cls(start, end, horizon, spells, failures.select("wagon", "time"), _repairs(fleet, events))
+        return cls(start, end, horizon, spells, failures.select("wagon", "time"), standing_repairs(timeline))
 
     @property
     def wagon_weeks(self) -> float:
         return float(((self.spells["until"] - self.spells["since"]) / (7 * DAY)).sum())
-
-
-def _repairs(fleet: FleetConfig, events: Events) -> pl.DataFrame:
-    maintenance = events.take(events.rows["stream"] == MAINTENANCE)
-    # The `failure` flag is borrowed to mark repairs, since it is carried through corrections.
-    maintenance.rows["failure"] = np.isin(
-        maintenance.rows["kind"], [KINDS.index(kind) for kind in RENEWING_KINDS]
-    )
-    standing = standing_works(Timeline(fleet.layout, maintenance, 0))
-    return standing.filter("failure").select(pl.col("wagon").cast(pl.Int64), "time")
 
 
 def _spells(fleet: FleetConfig, events: Events, start: int, end: int) -> pl.DataFrame:

@@ -11,7 +11,14 @@ from wagonwatch.adapters.terminal.alert_text import printable
 from wagonwatch.core.times import DAY, to_iso
 from wagonwatch.offline.backtest.run import Backtest, PolicyResult
 
-_NAMES = {"model": "Model", "rule": "Simple rule", "interval": "Fixed interval", "none": "No visits"}
+_NAMES = {
+    "model": "Model",
+    "rules": "Rules",
+    "together": "Model and rules",
+    "rule": "Simple rule",
+    "interval": "Fixed interval",
+    "none": "No visits",
+}
 _HEADER = (
     "Policy", "At", "Alerts", "Visits", "Caught", "Missed", "Recall", "Lead", "Repaired", "False",
     "Precision", "Strict", "Cost",
@@ -112,7 +119,7 @@ def _cells(result: Backtest, line: PolicyResult) -> tuple[str, ...]:
     return (
         _NAMES[line.policy] + (" *" if line.own else ""),
         _setting(line),
-        f"{result.weekly(counts.alerts):,.1f}" if line.policy in ("model", "rule") else "-",
+        f"{result.weekly(counts.alerts):,.1f}" if line.policy not in ("interval", "none") else "-",
         f"{result.weekly(counts.visits):,.1f}",
         f"{counts.caught:,}",
         f"{counts.missed:,}",
@@ -147,6 +154,8 @@ def _legend(result: Backtest) -> str:
         + (", assumed from the threshold: give --visit-cost and --miss-cost." if costs.assumed else "."),
         f"The rule goes by {rule.feature}." if rule else "The model has no simple rule stored.",
     ]
+    if rules := result.model.fleet.rules:
+        sentences.append(f"Rules are those of fleet.toml: {', '.join(rules)}.")
     return " ".join(sentences)
 
 
@@ -160,13 +169,16 @@ def _verdict(result: Backtest) -> str:
 
     own = result.own
     best = min((line for line in result.lines if line.policy == "model"), key=cost)
-    rival = min((line for line in reversed(result.lines) if line.policy != "model"), key=cost)
+    rival = min(
+        (line for line in reversed(result.lines) if line.policy not in ("model", "together")), key=cost
+    )
+    subject = "the model with the rules" if own.policy == "together" else "the model"
     outcome = "less than" if cost(own) < cost(rival) else "no less than"
     text = (
-        f"At its own threshold the model costs {cost(own):,.0f}, {outcome} the cheapest other policy "
+        f"At its own threshold {subject} costs {cost(own):,.0f}, {outcome} the cheapest other policy "
         f"({name(rival)}). Were the visits that a repair followed charged too, it would cost "
         f"{result.costs.of(own.counts, strict=True):,.0f}."
     )
     if cost(best) < cost(own):
-        text += f" With hindsight, another threshold costs less ({name(best)})."
+        text += f" With hindsight, another setting costs less ({name(best)})."
     return text

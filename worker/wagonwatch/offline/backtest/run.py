@@ -15,12 +15,12 @@ from wagonwatch.core.model.card import Thresholds, logit, sigmoid
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.times import DAY, parse_time, to_iso
 from wagonwatch.offline.backtest.facts import Facts
-from wagonwatch.offline.backtest.scores import ALERTS, run_lifecycle, score_history
+from wagonwatch.offline.backtest.scores import ALERTS, Side, run_lifecycle, score_history
 from wagonwatch.offline.backtest.tally import Tally, alert_visits, interval_visits, tally
 
 BACKTEST_FORMAT = 1
 
-Policy = Literal["model", "rule", "interval", "none"]
+Policy = Side | Literal["interval", "none"]
 
 _ODDS_FACTORS = (1 / 8, 1 / 4, 1 / 2, 2 / 3, 3 / 2, 2, 4, 8)
 _HORIZONS_BETWEEN_VISITS = (1, 2, 3, 6, 12)
@@ -60,8 +60,8 @@ class Backtest:
 
     @property
     def own(self) -> PolicyResult:
-        """The model at its own threshold."""
-        return next(line for line in self.lines if line.own)
+        """What the worker would do: the model at its own threshold, with the fleet's rules if it has any."""
+        return _as_deployed(self.lines)
 
     def weekly(self, count: int) -> float:
         """A count over the period, as a weekly rate for 1,000 wagons in service."""
@@ -80,6 +80,7 @@ class Backtest:
             "wagon_weeks": facts.wagon_weeks,
             "failures": facts.failures.height,
             "rule_feature": rule and rule.feature,
+            "rules": list(self.model.fleet.rules),
             "costs": asdict(self.costs),
             "warnings": self.warnings,
             "policies": [self._line(line) for line in self.lines],
@@ -119,17 +120,25 @@ def backtest(
     steps = ladder(own, thresholds)
     with progress("Scoring the history", facts.end - facts.start) as advance:
         scores = score_history(model, events, facts.start, facts.end, steps, advance)
-    sides: list[Policy] = ["model", "rule"] if model.card.rule else ["model"]
+    runs: list[tuple[Side, Thresholds]] = [("model", step) for step in steps]
+    if model.fleet.rules:
+        runs += [("rules", own), ("together", own)]
+    if model.card.rule:
+        runs += [("rule", step) for step in steps]
     lines = []
-    with progress("Running the alerts at each threshold", len(sides) * len(steps)) as advance:
-        for side in sides:
-            for step in steps:
-                counts = tally(alert_visits(run_lifecycle(model, scores, side, step), facts), facts)
-                lines.append(PolicyResult(side, step.raise_at, counts, step == own))
-                advance(1)
-    lines += _fixed_intervals(facts, next(line.counts.visits for line in lines if line.own))
+    with progress("Running the alerts at each threshold", len(runs)) as advance:
+        for side, step in runs:
+            counts = tally(alert_visits(run_lifecycle(model, scores, side, step), facts), facts)
+            lines.append(PolicyResult(side, None if side == "rules" else step.raise_at, counts, step == own))
+            advance(1)
+    lines += _fixed_intervals(facts, _as_deployed(lines).counts.visits)
     lines.append(PolicyResult("none", None, tally(alert_visits(pl.DataFrame(schema=ALERTS), facts), facts)))
     return Backtest(model, facts, costs or _costs(model), lines, _warnings(model, facts))
+
+
+def _as_deployed(lines: list[PolicyResult]) -> PolicyResult:
+    own = {line.policy: line for line in lines if line.own}
+    return own.get("together") or own["model"]
 
 
 def ladder(own: Thresholds, asked: Sequence[float] = ()) -> list[Thresholds]:

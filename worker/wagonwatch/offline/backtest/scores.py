@@ -2,32 +2,36 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from typing import Literal, get_type_hints
 
 import numpy as np
 import polars as pl
 
 from wagonwatch.core.alerts.lifecycle import Lifecycle, Transition
+from wagonwatch.core.alerts.observation import Observation, Observations
 from wagonwatch.core.alerts.state import AlertState
 from wagonwatch.core.engine import Engine
 from wagonwatch.core.events.batch import Events
 from wagonwatch.core.model.card import Thresholds
-from wagonwatch.core.model.risk_model import RiskModel, to_risk
+from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.model.scoring import ScoredBatch
 from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.state.record import Rows
+from wagonwatch.core.state.service import NO_VISIT
 from wagonwatch.core.times import FOREVER, NEVER
 from wagonwatch.offline.replay import replay
 from wagonwatch.offline.training.rule import rule_risk
 
+# What may raise an alert: the model's risk, the simple rule's risk, the rules of `fleet.toml`, or these and
+# the model together, as in the worker.
+Side = Literal["model", "rule", "rules", "together"]
+
+_TYPES = {int: "i8", float: "f8", bool: "?"}
 _SCORE = np.dtype(
     [
+        *((name, _TYPES[sort]) for name, sort in get_type_hints(Observation).items()),
         ("wagon", "i8"),
-        ("as_of", "i8"),
-        ("serial", "i8"),
-        ("retired", "?"),
-        ("failed_at", "i8"),
-        ("model", "f8"),
-        ("rule", "f8"),
+        ("simple_risk", "f8"),
     ]
 )
 _THIN_EVERY = 1_000_000
@@ -43,20 +47,15 @@ class _Recorder(Engine):
         super().__init__(runtime)
         self.scores: list[Rows] = []
 
-    def _run_lifecycle(self, scored: ScoredBatch, steps: Rows, events: Events, rewind: object) -> None:
-        given = scored.inputs.scores
+    def _run_lifecycle(self, scored: ScoredBatch, events: Events, rewind: object) -> None:
         model = self.runtime.model
-        rows = np.zeros(len(given), _SCORE)
-        rows["wagon"] = given["slot"]
-        rows["model"] = to_risk(scored.effective_log_odds)
-        rows["failed_at"] = NEVER
-        for name in ("as_of", "serial", "retired"):
-            rows[name] = given[name]
-        if len(events):
-            causes = events.rows[steps["event"][given["step"]]]
-            rows["failed_at"] = np.where(causes["failure"] & ~causes["cancelled"], causes["time"], NEVER)
+        rows = np.zeros(len(scored.log_odds), _SCORE)
+        columns = Observations(self.runtime.scoring, scored).columns(np.arange(len(rows)))
+        for name, column in zip(Observation._fields, columns, strict=True):
+            rows[name] = column
+        rows["wagon"] = scored.inputs.scores["slot"]
         if model.card.rule and len(rows):
-            rows["rule"] = rule_risk(model.card.rule, model.fleet, scored.inputs.effective)
+            rows["simple_risk"] = rule_risk(model.card.rule, model.fleet, scored.inputs.effective)
         self.scores.append(rows)
 
 
@@ -70,6 +69,7 @@ def score_history(
 ) -> Rows:
     """The scores of a replay that could raise or resolve an alert on the `ladder`, by wagon and in order."""
     engine = _Recorder(ModelRuntime(model))
+    lifecycle = engine.runtime.lifecycle
     thinned = [np.zeros(0, _SCORE)]
     pending: list[Rows] = []
     pending_count = 0
@@ -83,33 +83,34 @@ def score_history(
             on_progress(latest - reached)
             reached = latest
         if pending_count >= _THIN_EVERY:
-            thinned.append(_thin(_by_wagon(pending), ("model", "rule"), ladder))
+            thinned.append(_thin(_by_wagon(pending), lifecycle, ladder))
             pending = []
             pending_count = 0
-    scores = _thin(_by_wagon(thinned + pending), ("model", "rule"), ladder)
+    scores = _thin(_by_wagon(thinned + pending), lifecycle, ladder)
     # The engine numbers wagons by their slots, and the caller by their order in `events`.
     numbers = {wagon_id: number for number, wagon_id in enumerate(events.wagon_ids)}
     scores["wagon"] = np.array([numbers[name] for name in engine.states.wagon_ids], np.int64)[scores["wagon"]]
     return scores
 
 
-def run_lifecycle(model: RiskModel, scores: Rows, side: str, thresholds: Thresholds) -> pl.DataFrame:
-    """The alerts that the risks of `side`, "model" or "rule", lead to. One still open is resolved FOREVER."""
+def run_lifecycle(model: RiskModel, scores: Rows, side: Side, thresholds: Thresholds) -> pl.DataFrame:
+    """The alerts that `side` leads to. One that is still open is resolved FOREVER."""
     variant = copy.copy(model)
     variant.card = model.card.model_copy(update={"thresholds": thresholds})
     lifecycle = Lifecycle(variant)
-    rows = _thin(scores, (side,), [thresholds])
+    rows = _thin(_as_seen_by(side, scores), lifecycle, [thresholds])
     alert_states: dict[int, AlertState] = {}
     alerts: list[tuple[int, int, int, str | None]] = []
-    columns = (rows[name].tolist() for name in ("wagon", side, "as_of", "serial", "retired", "failed_at"))
-    for wagon, risk, as_of, serial, retired, failed_at in zip(*columns, strict=True):
-        alert_state = alert_states.get(wagon)
-        transition = lifecycle.on_score(alert_state, risk, as_of, serial, retired, failed_at)
+    observations = map(Observation._make, rows[list(Observation._fields)].tolist())
+    for wagon, seen in zip(rows["wagon"].tolist(), observations, strict=True):
+        alert_state, transition = lifecycle.on_score(alert_states.get(wagon), seen)
         if transition:
-            raised_at = alert_state.raised_at if alert_state and transition.step != "raised" else as_of
-            alert_states[wagon] = _state_after(transition, raised_at, risk, as_of, serial)
+            raised_at = alert_state.raised_at if alert_state and transition.step != "raised" else seen.as_of
+            alert_state = _state_after(transition, raised_at, seen)
             if transition.step == "resolved":
-                alerts.append((wagon, raised_at, as_of, transition.resolution))
+                alerts.append((wagon, raised_at, seen.as_of, transition.resolution))
+        if alert_state:
+            alert_states[wagon] = alert_state
     alerts += [
         (wagon, alert_state.raised_at, FOREVER, None)
         for wagon, alert_state in alert_states.items()
@@ -118,7 +119,22 @@ def run_lifecycle(model: RiskModel, scores: Rows, side: str, thresholds: Thresho
     return pl.DataFrame(alerts, ALERTS, orient="row")
 
 
-def _state_after(transition: Transition, raised_at: int, risk: float, as_of: int, serial: int) -> AlertState:
+def _as_seen_by(side: Side, scores: Rows) -> Rows:
+    """A copy of the scores, less what `side` does not go by."""
+    rows = scores.copy()
+    if side == "rule":
+        rows["risk"] = rows["simple_risk"]
+    if side == "rules":
+        rows["risk"] = 0
+    if side in ("rule", "rules"):
+        rows["doubted_risk"] = 0
+    if side in ("model", "rule"):
+        rows["rules"] = rows["doubted_rules"] = 0
+    rows["simple_risk"] = 0
+    return rows
+
+
+def _state_after(transition: Transition, raised_at: int, seen: Observation) -> AlertState:
     """Only the fields that the lifecycle reads. No message is written, so the rest are left empty."""
     return AlertState(
         sequence=0,
@@ -128,14 +144,17 @@ def _state_after(transition: Transition, raised_at: int, risk: float, as_of: int
         resolution=transition.resolution,
         raised_at=raised_at,
         shelved_until=FOREVER,
-        as_of=as_of,
-        serial=serial,
+        as_of=seen.as_of,
+        serial=seen.serial,
         model_id="",
-        risk=risk,
+        risk=seen.risk,
         log_odds=0,
         values={},
         history="[]",
         latched=False,
+        triggers=transition.triggers,
+        worked_at=max(raised_at, seen.worked_at),
+        silent=seen.silent,
     )
 
 
@@ -145,13 +164,32 @@ def _by_wagon(parts: list[Rows]) -> Rows:
     return ordered
 
 
-def _thin(rows: Rows, sides: Sequence[str], ladder: Sequence[Thresholds]) -> Rows:
-    """Drop the scores that can change no alert: those between the same thresholds as the one before."""
+def _thin(rows: Rows, lifecycle: Lifecycle, ladder: Sequence[Thresholds]) -> Rows:
+    """Drop the scores that can raise or resolve no alert: those that tell the same as the one before."""
     levels = np.unique([(step.clear_at, step.raise_at) for step in ladder])
-    notable = (rows["failed_at"] != NEVER) | rows["retired"] | (np.diff(rows["wagon"], prepend=-1) != 0)
-    # After a failure, an alert may come back with the next score, unless that is of the same moment.
-    keep = notable | np.roll(notable, 1) | np.roll(notable, 2)
-    for side in sides:
-        keep |= np.diff(levels.searchsorted(rows[side], "right"), prepend=-1) != 0
+    rules_changed = _changes(rows["wagon"]) | _changes(rows["rules"])
+    notable = rules_changed | _changes(rows["doubted_rules"]) | _changes(rows["worked_at"])
+    notable |= rows["retired"] | (rows["visit_serial"] != NO_VISIT)
+    notable |= _changes(rows["down_since"] > rows["as_of"] - lifecycle.longest_down)
+    for name in ("risk", "doubted_risk", "simple_risk"):
+        notable |= _changes(levels.searchsorted(rows[name], "right"))
+    # What a score cannot do at once falls to the first one of a later moment.
+    keep = _with_followers(rows["as_of"], notable, 0)
+    if lifecycle.hold_spans:
+        keep |= _with_followers(rows["as_of"], rules_changed, max(lifecycle.hold_spans.values()))
     thinned: Rows = rows[keep]
     return thinned
+
+
+def _changes(column: Rows) -> Rows:
+    changed = np.ones(len(column), bool)
+    changed[1:] = column[1:] != column[:-1]
+    return changed
+
+
+def _with_followers(times: Rows, marked: Rows, span: int) -> Rows:
+    """The marked rows, those up to `span` after each, and the first one beyond."""
+    last_marked = np.maximum.accumulate(np.arange(len(times)) * marked)
+    is_within = times <= times[last_marked] + span
+    found: Rows = is_within | np.roll(is_within, 1)
+    return found

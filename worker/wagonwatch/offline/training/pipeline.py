@@ -14,6 +14,7 @@ from wagonwatch.core.model.card import ModelCard
 from wagonwatch.core.model.profile import profile_feeds
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.times import to_iso
+from wagonwatch.offline.training.downtime import learn_down_days
 from wagonwatch.offline.training.fitting import Fitted, fit_model
 from wagonwatch.offline.training.further import add_further
 from wagonwatch.offline.training.further_quality import measure_further
@@ -84,7 +85,8 @@ def package(
 ) -> ModelFiles:
     fleet = fitted.model.fleet
     context = {"feeds": profile_feeds(fleet, timeline, table.rows), "trained_until": to_iso(timeline.last)}
-    card = fitted.model.card.model_copy(update=findings | context)
+    down_days = learn_down_days(timeline, fleet.label.horizon_days)
+    card = fitted.model.card.model_copy(update=findings | context | {"down_days": down_days})
     common = {
         CARD: card_bytes(card),
         FLEET: fleet_text.encode(),

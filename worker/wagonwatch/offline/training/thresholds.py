@@ -25,8 +25,9 @@ def choose_thresholds(fleet: FleetConfig, table: Labelled, risk: Floats) -> tupl
     """The thresholds, and why in words. `risk` is for rows that the model did not learn from."""
     alerts = fleet.alerts
     choices = []
+    fleet_risk = float(max(risk.mean(), table.label.mean()))
     if alerts.raise_at:
-        return Thresholds.around(alerts.raise_at, alerts), "set in fleet.toml"
+        return Thresholds.around(alerts.raise_at, alerts, fleet_risk), "set in fleet.toml"
     if alerts.miss_cost and alerts.visit_cost:
         why = f"a visit ({alerts.visit_cost:g}) pays above this risk of a failure ({alerts.miss_cost:g})"
         choices.append((alerts.visit_cost / alerts.miss_cost, why))
@@ -37,7 +38,7 @@ def choose_thresholds(fleet: FleetConfig, table: Labelled, risk: Floats) -> tupl
         choices.append((float(np.quantile(risk, max(1 - visits / wagons, 0))), why))
     # With both, an alert has to pay and to fit in the workshop.
     raise_at, why = max(choices, default=None) or _balanced(table, risk)
-    return Thresholds.around(float(f"{np.clip(raise_at, 1e-6, 0.999):.3g}"), alerts), why
+    return Thresholds.around(float(f"{np.clip(raise_at, 1e-6, 0.999):.3g}"), alerts, fleet_risk), why
 
 
 def _balanced(table: Labelled, risk: Floats) -> tuple[float, str]:

@@ -133,6 +133,9 @@ def _table(alerts: list[Json], attributes: list[str]) -> pl.DataFrame:
         for alert in alerts
     ]
     columns |= {name: [alert[name] for alert in alerts] for name in ("raised_at", "as_of", "alert_id")}
+    columns["triggers"] = [
+        "; ".join(trigger["text"] for trigger in alert.get("triggers", [])) or None for alert in alerts
+    ]
     for name in attributes:
         heading = f"attribute_{name}" if name in columns else name
         columns[heading] = [alert["attributes"].get(name) for alert in alerts]

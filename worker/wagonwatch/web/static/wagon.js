@@ -20,7 +20,7 @@ import {
   tiles,
 } from "./parts.js";
 import { whatIf } from "./what-if.js";
-import { standing } from "./worklist-table.js";
+import { heldByModel, rulesAndChecks, standing } from "./worklist-table.js";
 
 const WORKS_SHOWN = 6;
 
@@ -69,6 +69,7 @@ export function wagonPage(parameters, signal) {
           segments("Basis", views, basis, choose),
           h("span.muted", "The risk has moved since the alert’s last message."),
         ),
+      alert && heldBy(alert),
       headline(shown, wagon),
       doubts(shown, shown === alert ? alert.reported_risk : wagon.risk),
       h(
@@ -145,6 +146,19 @@ function headline(shown, wagon) {
   );
 }
 
+function heldBy(alert) {
+  const lines = rulesAndChecks(alert).map(({ text }) => capital(text));
+  if (alert.in_register === false) lines.push("This wagon is not in the register.");
+  const lead = heldByModel(alert) ? "Beside the risk:" : "It is not the risk that holds this alert open:";
+  return (
+    lines.length > 0 &&
+    notice(
+      h("b", lead),
+      lines.map((line) => h("span.line", line)),
+    )
+  );
+}
+
 function doubts({ data_quality: found, risk }, reported) {
   const differs = percent(reported) !== percent(risk);
   const lead = differs
@@ -159,7 +173,7 @@ function doubts({ data_quality: found, risk }, reported) {
   );
 }
 
-function actionsCard({ actions, advice }, tryOut) {
+function actionsCard({ actions, advice, triggers }, tryOut) {
   const orders = new Map(state.model.work_orders.map((order) => [order.name, order.label]));
   const item = (action, place) =>
     h(
@@ -185,6 +199,7 @@ function actionsCard({ actions, advice }, tryOut) {
       "The model’s estimates, not proven effects.",
       h("ul.actions", actions.map(item)),
     );
+  if (!heldByModel({ triggers })) return card("What to do", null, nothing(advice ?? "Inspect the wagon."));
   return card(
     "What to do",
     null,

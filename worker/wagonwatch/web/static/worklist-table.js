@@ -59,7 +59,8 @@ function row(alert, priced, isNew) {
     ),
     h(
       "td.why",
-      reasonList(alert.reasons),
+      rulesAndChecks(alert).map(({ text }) => h("p", h("b", capital(text)))),
+      heldByModel(alert) && reasonList(alert.reasons),
       doubts.length > 0 &&
         h(
           "p.doubt",
@@ -78,11 +79,18 @@ function row(alert, priced, isNew) {
   );
 }
 
-function work({ work: name, actions: [action] }) {
+/** An alert from an earlier release lists no triggers, and the model alone holds it. */
+export const rulesAndChecks = ({ triggers = [] }) => triggers.filter(({ type }) => type !== "model");
+export const heldByModel = ({ triggers }) => !triggers || triggers.some(({ type }) => type === "model");
+
+function work(alert) {
+  const [action] = alert.actions;
+  if (!action && !heldByModel(alert)) return h("span.muted", alert.advice ?? "Inspect");
   if (!action)
     return h("span.muted", state.model.work_orders.length ? "No listed work lowers the risk" : "Inspect");
-  const effect = `Risk after: ${percent(action.risk)}${action.clears ? "" : ", still high"} · cost ${whole(action.cost)}`;
-  return [h("span", capital(name)), h("p.muted", effect)];
+  const remains = rulesAndChecks(alert).length ? ", alert stays" : ", still high";
+  const effect = `Risk after: ${percent(action.risk)}${action.clears ? "" : remains} · cost ${whole(action.cost)}`;
+  return [h("span", capital(alert.work)), h("p.muted", effect)];
 }
 
 export function standing(alert) {

@@ -1,0 +1,100 @@
+"""All that the lifecycle knows of a score. The engine and the backtest get it from here alike."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from wagonwatch.core.config.fleet import FleetConfig
+from wagonwatch.core.events.batch import Floats, Ints
+from wagonwatch.core.features.quality import IMPLAUSIBLE, STALE
+from wagonwatch.core.model.risk_model import to_risk
+from wagonwatch.core.model.scoring import ScoredBatch, Scoring
+from wagonwatch.core.state.record import Rows
+
+
+class Observation(NamedTuple):
+    # These are fields of the kernel's `SCORE`, which describes them.
+    as_of: int
+    serial: int
+    retired: bool
+    down_since: int
+    worked_at: int
+    failed_at: int
+    visit_serial: int
+    work_orders: int
+    in_workshop: bool
+    is_backlog: bool
+
+    risk: float
+    # The risk were the values in doubt true, if that is higher. Otherwise 0.
+    doubted_risk: float
+    # A bit for each rule that is true, and for each that would be true only on values in doubt.
+    rules: int
+    doubted_rules: int
+    # How many features rest on a stale feed.
+    silent: int
+
+
+_FROM_SCORE = Observation._fields[: Observation._fields.index("risk")]
+
+
+def true_rules(fleet: FleetConfig, features: Floats) -> Ints:
+    """For each row of features, a bit for each rule that is true. One that cannot be told is false."""
+    bits = np.zeros(len(features), np.int64)
+    for bit, rule in enumerate(fleet.rules.values()):
+        columns = {name: features[:, fleet.feature_names.index(name)] for name in rule.condition.names}
+        bits[rule.condition(columns) == 1] |= 1 << bit
+    return bits
+
+
+class Observations:
+    """The observations of a batch, in whole columns. A column that would be all 0 may be None."""
+
+    def __init__(self, scoring: Scoring, scored: ScoredBatch) -> None:
+        self._inputs = scored.inputs
+        self.risk = to_risk(scored.effective_log_odds)
+        self.doubted_risk: Floats | None = None
+        self.rules: Ints | None = None
+        self.doubted_rules: Ints | None = None
+        if scored.unconfirmed_log_odds is not scored.effective_log_odds:
+            is_higher = scored.unconfirmed_log_odds > scored.effective_log_odds
+            self.doubted_risk = to_risk(scored.unconfirmed_log_odds) * is_higher
+        fleet = scoring.model.fleet
+        if fleet.rules:
+            self.rules = true_rules(fleet, scored.inputs.effective)
+            if scored.inputs.doubts.any():
+                self.doubted_rules = true_rules(fleet, if_doubts_are_true(scoring, scored)) & ~self.rules
+
+    def could_raise(self, raise_at: float) -> Rows:
+        found: Rows = self.risk >= raise_at
+        if self.doubted_risk is not None:
+            found |= self.doubted_risk >= raise_at
+        for bits in (self.rules, self.doubted_rules):
+            if bits is not None:
+                found |= bits != 0
+        return found
+
+    def columns(self, rows: Ints) -> list[Rows]:
+        """For these rows, a column for each field of `Observation`."""
+        scores = self._inputs.scores[rows]
+        nothing = np.zeros(len(rows), np.int64)
+        optional = (self.doubted_risk, self.rules, self.doubted_rules)
+        return [
+            *(scores[name] for name in _FROM_SCORE),
+            self.risk[rows],
+            *(nothing if column is None else column[rows] for column in optional),
+            (self._inputs.doubts[rows] == STALE).sum(axis=1),
+        ]
+
+    def of_rows(self, rows: Ints) -> Iterator[Observation]:
+        columns = [column.tolist() for column in self.columns(rows)]
+        return map(Observation._make, zip(*columns, strict=True))
+
+
+def if_doubts_are_true(scoring: Scoring, scored: ScoredBatch, rows: slice = slice(None)) -> Floats:
+    """The features with each unconfirmed reading believed, and each typed value that is in doubt too."""
+    inputs = scored.inputs
+    is_typed_in = scoring.specs["is_typed_in"][: inputs.doubts.shape[1]] != 0
+    mistyped = (inputs.doubts[rows] == IMPLAUSIBLE) & is_typed_in
+    return np.where(mistyped, inputs.reported[rows], inputs.unconfirmed[rows])

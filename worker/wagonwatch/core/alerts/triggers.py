@@ -1,0 +1,139 @@
+"""What holds an alert open, in words: the model's risk, a rule with its values and limits, or a check."""
+
+import ast
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+
+import numpy as np
+
+from wagonwatch.core.alerts.observation import if_doubts_are_true, true_rules
+from wagonwatch.core.alerts.reasons import Json
+from wagonwatch.core.alerts.state import CHECK, MODEL, Hold, Triggers, rule_key
+from wagonwatch.core.alerts.translation import translation
+from wagonwatch.core.alerts.wording import Wording
+from wagonwatch.core.events.batch import Floats
+from wagonwatch.core.model.card import sigmoid
+from wagonwatch.core.model.scoring import ScoredBatch, Scoring
+from wagonwatch.core.times import FOREVER, to_iso
+
+_MOST_DOUBTS_NAMED = 2
+
+
+class TriggerWriter:
+    def __init__(self, scoring: Scoring, wording: Wording) -> None:
+        self._scoring = scoring
+        self._model = scoring.model
+        self._rules = scoring.model.fleet.rules
+        self._wording = wording
+        self._phrases = wording.phrases
+        self._exact = translation(wording.language).exact
+
+    def describe(
+        self, triggers: Triggers, scored: ScoredBatch, row: int, categories: Mapping[float, str]
+    ) -> list[Json]:
+        """Critical rules first, then other rules, the model and the check."""
+        found = []
+        for name in sorted(self._rules, key=lambda name: self._rules[name].severity != "critical"):
+            if hold := triggers.get(rule_key(name)):
+                text = self._rule_text(name, scored.inputs.effective[row], scored.inputs.with_members[row])
+                if hold.false_since != FOREVER:
+                    text = self._phrases["rule no longer true"].format(text)
+                found.append(_trigger("rule", name, text, hold))
+        if MODEL in triggers:
+            found.append(_trigger(MODEL, "risk", self._risk_text(scored, row), triggers[MODEL]))
+        if CHECK in triggers:
+            found.append(_trigger(CHECK, *self._check(scored, row, categories), triggers[CHECK]))
+        return found
+
+    def _risk_text(self, scored: ScoredBatch, row: int) -> str:
+        limits = self._model.card.thresholds
+        percent = self._wording.percent
+        return self._phrases["risk over limit"].format(
+            risk=percent(sigmoid(scored.effective_log_odds[row])),
+            raise_at=percent(limits.raise_at),
+            clear_at=percent(limits.clear_at),
+        )
+
+    def _rule_text(self, name: str, features: Floats, with_members: Floats) -> str:
+        """Such as "a bearing is hot (bearing temperature: 97 °C, limit 95 °C)"."""
+        wording = self._wording
+        rule = self._rules[name]
+        values = wording.values(features.tolist(), {})
+        deciding = wording.deciding_readings(values, with_members)
+        comparisons = list(_comparisons(rule.condition.tree))
+        facts = []
+        for feature in rule.condition.names:
+            j = wording.names.index(feature)
+            fact = wording.bare_fact(j, values[j], deciding.get(j, ()))
+            limits = [self._exact(limit) + wording.units[j] for own, limit in comparisons if own == feature]
+            if limits:
+                fact += self._phrases["limit"].format(self._phrases["and"].join(dict.fromkeys(limits)))
+            facts.append(fact)
+        if any(own is None for own, _ in comparisons):
+            facts.append(self._phrases["condition"].format(rule.when))
+        title = wording.label(rule.label) or name.replace("_", " ")
+        return f"{title} ({self._phrases['semicolon'].join(facts)})"
+
+    def _check(self, scored: ScoredBatch, row: int, categories: Mapping[float, str]) -> tuple[str, str]:
+        """The feature to check, and the text."""
+        wording = self._wording
+        effective = scored.inputs.effective[row]
+        if_true = if_doubts_are_true(self._scoring, scored, slice(row, row + 1))[0]
+        both = np.array([if_true, effective])
+        differing = np.flatnonzero((if_true != effective) & ~np.isnan(if_true)).tolist()
+        with_doubts, without = true_rules(self._model.fleet, both).tolist()
+        rules = [name for bit, name in enumerate(self._rules) if (with_doubts & ~without) >> bit & 1]
+        if rules:
+            members = scored.inputs.with_members[row]
+            outcome = self._rule_text(rules[0], if_true, members)
+            read = self._rules[rules[0]].condition.names
+            differing.sort(key=lambda j: wording.names[j] not in read)
+        else:
+            risk = wording.percent(sigmoid(scored.unconfirmed_log_odds[row]))
+            outcome = self._phrases["risk if true"].format(risk)
+            gains = np.subtract(*self._model.explain(both))
+            differing.sort(key=lambda j: -gains[j])
+        phrase = self._phrases["check"]
+        if not differing:
+            phrase = self._phrases["check range"]
+            differing = np.flatnonzero(scored.inputs.unfamiliar[row]).tolist()
+        if not differing:
+            # The doubt has ended while the alert was shelved, or in the middle of a visit.
+            return "none", self._phrases["check over"]
+        values = wording.values(if_true.tolist(), categories)
+        facts = (wording.bare_fact(j, values[j]) for j in differing[:_MOST_DOUBTS_NAMED])
+        text = phrase.format(facts=self._phrases["semicolon"].join(facts), outcome=outcome)
+        return wording.names[differing[0]], text
+
+
+def _trigger(sort: str, name: str, text: str, hold: Hold) -> Json:
+    return {
+        "type": sort,
+        "name": name,
+        "text": text,
+        "since": to_iso(hold.since),
+        "false_since": None if hold.false_since == FOREVER else to_iso(hold.false_since),
+    }
+
+
+def _comparisons(condition: ast.expr) -> Iterator[tuple[str | None, float]]:
+    """The feature and the limit of each comparison. The feature is None if it is not one against a number."""
+    for node in ast.walk(condition):
+        if isinstance(node, ast.Compare):
+            for left, right in pairwise([node.left, *node.comparators]):
+                feature, limit = (left, right) if isinstance(left, ast.Name) else (right, left)
+                number = _number(limit)
+                yield (
+                    (feature.id, number)
+                    if isinstance(feature, ast.Name) and number is not None
+                    else (None, 0)
+                )
+
+
+def _number(node: ast.expr) -> float | None:
+    match node:
+        case ast.Constant(int() | float() as value):
+            return float(value)
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as value)):
+            return -float(value)
+    return None
