@@ -24,6 +24,8 @@ def convert(source: Path, data: Path) -> None:
         kind=kind.otherwise(pl.lit("repair")),
         code="repair_reason_id",
         event_id="work_order_id",
+        workshop="location_id",
+        priority="priority_code",
     )
     data.mkdir(parents=True, exist_ok=True)
     maintenance.sort("time", "event_id").write_csv(data / "maintenance.csv")

@@ -34,15 +34,17 @@ def test_a_missing_source_file_is_named(tmp_path, example):
 
 def test_cincinnati_from_plain_files(tmp_path):
     (tmp_path / "dim_job_type.csv").write_text(
-        "job_type_id;job_type;repair_reason_id\n1;PM;R\n2;REPAIR;F\n3;REPAIR;A\n", encoding="utf-8-sig"
+        "job_type_id;job_type;repair_reason_id;priority_code\n1;PM;R;3\n2;REPAIR;F;1\n3;REPAIR;A;2\n",
+        encoding="utf-8-sig",
     )
-    orders = "".join(f"o{n};2020010{n};007;{n}\n" for n in (3, 1, 2))
-    (tmp_path / "fact_work_orders.csv").write_text("work_order_id;date_id;asset_id;job_type_id\n" + orders)
+    orders = "".join(f"o{n};2020010{n};007;{n};410{n}\n" for n in (3, 1, 2))
+    header = "work_order_id;date_id;asset_id;job_type_id;location_id\n"
+    (tmp_path / "fact_work_orders.csv").write_text(header + orders)
     _, history = converted("cincinnati", tmp_path, tmp_path / "data")
-    assert history.maintenance.select("wagon_id", "kind", "code").rows() == [
-        ("007", "preventive", "R"),
-        ("007", "failure", "F"),
-        ("007", "repair", "A"),
+    assert history.maintenance.select("wagon_id", "kind", "code", "workshop", "priority").rows() == [
+        ("007", "preventive", "R", "4101", "3"),
+        ("007", "failure", "F", "4102", "1"),
+        ("007", "repair", "A", "4103", "2"),
     ]
 
 
