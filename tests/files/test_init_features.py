@@ -29,7 +29,8 @@ def test_a_keeper_gets_features_for_the_planted_effects(keeper):
     assert find_unmatched(fleet, history(folder)) == []
     assert fleet.features["lowest_axle_flange_mm"].across == "min"
     assert fleet.features["highest_axle_flange_mm"].across == "max"
-    assert " - 0.00" in fleet.features["lowest_axle_flange_mm_at_fleet_pace"].formula
+    assert " - 0.00" in fleet.features["lowest_axle_flange_mm_by_today"].formula
+    assert "* km_a_day *" in fleet.features["last_loaded_km_after_km_run"].formula
     assert fleet.work_orders["wheelset"].renews == ("axle*_flange_mm",)
     assert fleet.features["code_1_3_visits_365d"].code == ("1.3.*",)
     assert fleet.conventions.bucket == "1d"

@@ -63,15 +63,16 @@ def propose(history: History, exports: list[Export], label: Filter, *, hourly: b
     register_features.from_register(proposals, history)
     measured = reading_features.reports_distance(history)
     orders = history.maintenance
+    pace = None
     if orders.height:
         most_are_measured = len(measured) >= orders["wagon_id"].n_unique() / 3
         order_features.from_kinds(proposals, orders, distance=most_are_measured)
         order_features.from_codes(proposals, orders)
         hindsight = Hindsight(orders, _failures(orders, label), dated_when_closed=_dated_when_closed(exports))
-        order_features.from_details(proposals, orders, hindsight)
+        pace = order_features.from_details(proposals, orders, hindsight)
     if len(measured):
         reading_features.from_distance(proposals, history)
-    reading_features.from_readings(proposals, history, hourly=hourly)
+    reading_features.from_readings(proposals, history, pace, hourly=hourly)
     register_features.to_limits(proposals, history)
     _name_dropped_readings(proposals, history, exports)
     return proposals

@@ -15,7 +15,7 @@ from wagonwatch.offline.init.proposals import (
     not_dates,
     not_numbers,
 )
-from wagonwatch.offline.init.trends import WORK_KINDS, carried_forward, daily_drift, steps_of
+from wagonwatch.offline.init.trends import WORK_KINDS, Pace, carry_forward, daily_drift, order_pace, steps_of
 from wagonwatch_schemas.events import KINDS
 
 # Together they stay within the 63 filters that a fleet may have.
@@ -68,10 +68,12 @@ def _commonest(words: pl.Series, limit: int) -> list[str]:
     return counts.sort("count", "word", descending=[True, False])["word"].head(limit).to_list()
 
 
-def from_details(proposals: Proposals, orders: pl.DataFrame, hindsight: Hindsight) -> None:
+def from_details(proposals: Proposals, orders: pl.DataFrame, hindsight: Hindsight) -> Pace | None:
+    """Returns the pace, where the orders' odometers give one."""
     names = [name for name in orders.columns if name not in MAINTENANCE]
     if orders["odometer_km"].count():
         names.insert(0, "odometer_km")
+    pace = None
     used = 0
     for name in names:
         text = orders[name].cast(pl.String)
@@ -84,19 +86,23 @@ def from_details(proposals: Proposals, orders: pl.DataFrame, hindsight: Hindsigh
             proposals.leave_out("maintenance", name, reason)
             continue
         used += 1
-        if numeric:
-            _from_number(proposals, name, steps_of(orders, values))
+        if name == "odometer_km":
+            proposals.add("last_odometer_km", "last", detail=name)
+            pace = order_pace(proposals, orders)
+        elif numeric:
+            _from_number(proposals, name, steps_of(orders, values), pace)
         else:
             proposals.add(f"last_{name}", "last", detail=name, categorical=True)
+    return pace
 
 
-def _from_number(proposals: Proposals, name: str, steps: pl.DataFrame) -> None:
+def _from_number(proposals: Proposals, name: str, steps: pl.DataFrame, pace: Pace | None) -> None:
     last = proposals.add(f"last_{name}", "last", detail=name)
     drift = daily_drift(steps)
     if drift is not None:
         # A counter, such as a mileage, runs on after the visit at which it was read.
         age = proposals.add("days_since_visit", "days_since")
-        proposals.add(f"{name}_at_fleet_pace", "formula", formula=carried_forward(last, drift, age))
+        carry_forward(proposals, last, drift, age, pace)
     elif re.search(vocabulary.AMOUNTS, name):
         proposals.add(f"{name}_sum_365d", "sum", detail=name, days=365)
 

@@ -14,9 +14,10 @@ from wagonwatch.offline.init import vocabulary
 from wagonwatch.offline.init.order_features import work_on
 from wagonwatch.offline.init.proposals import Proposals
 from wagonwatch.offline.init.trends import (
-    carried_forward,
+    Pace,
+    carry_forward,
     daily_drift,
-    find_renewal,
+    renewing_component,
     steps_of,
     usual_gap_days,
 )
@@ -58,7 +59,7 @@ def from_distance(proposals: Proposals, history: History) -> None:
         proposals.add("odometer", "last", reading="odometer_km")
 
 
-def from_readings(proposals: Proposals, history: History, *, hourly: bool) -> None:
+def from_readings(proposals: Proposals, history: History, pace: Pace | None, *, hourly: bool) -> None:
     names = []
     for name in history.readings:
         if not history.telemetry[name].count():
@@ -72,7 +73,7 @@ def from_readings(proposals: Proposals, history: History, *, hourly: bool) -> No
         steps = steps_of(history.telemetry, pl.mean_horizontal(family.members))
         usual_gap = usual_gap_days(steps)
         if usual_gap > _OCCASIONAL_DAYS:
-            _occasional(proposals, family, steps, history.maintenance)
+            _occasional(proposals, family, steps, history, pace)
         else:
             _frequent(proposals, family, hourly=hourly and usual_gap <= _HOUR_IN_DAYS)
     for family in families[_MAX_READINGS:]:
@@ -116,7 +117,9 @@ def _frequent(proposals: Proposals, family: Family, *, hourly: bool) -> None:
         proposals.add(name, "mean", reading=family.selector, days=short, across="spread")
 
 
-def _occasional(proposals: Proposals, family: Family, steps: pl.DataFrame, orders: pl.DataFrame) -> None:
+def _occasional(
+    proposals: Proposals, family: Family, steps: pl.DataFrame, history: History, pace: Pace | None
+) -> None:
     if len(family.members) == 1:
         lowest = highest = proposals.add(f"last_{family.name}", "last", reading=family.selector)
     else:
@@ -128,16 +131,19 @@ def _occasional(proposals: Proposals, family: Family, steps: pl.DataFrame, order
     drift = daily_drift(steps)
     if drift is None:
         return
-    # A part wears on after it was measured, so the worst reading is carried forward to today.
+    # A part wears on after it was measured, and the worst one wears fastest.
     worst = lowest if drift < 0 else highest
-    proposals.add(f"{worst}_at_fleet_pace", "formula", formula=carried_forward(worst, drift, age))
-    renewal = find_renewal(steps, orders, drift)
-    if renewal is None:
+    worst_of = pl.min_horizontal if drift < 0 else pl.max_horizontal
+    worst_drift = daily_drift(steps_of(history.telemetry, worst_of(family.members))) or drift
+    carry_forward(proposals, worst, worst_drift, age, pace)
+
+    component = renewing_component(steps, history.maintenance, drift)
+    if component is None:
         return
-    proposals.renewals.setdefault(renewal.component, []).extend(as_list(family.selector))
-    work = work_on(orders, renewal.component)
-    renewed = proposals.add(f"days_since_{renewal.component}_work", "days_since", **work)
-    # Soon after a renewal, the wear so far says too little about the pace.
-    days_worn = f"max({renewed} - {age}, {usual_gap_days(steps) / 2:.0f})"
-    own_pace = f"({worst} - {renewal.fresh_value:.3g}) / {days_worn}"
-    proposals.add(f"{worst}_at_own_pace", "formula", formula=f"{worst} + {own_pace} * {age}")
+    proposals.renewals.setdefault(component, []).extend(as_list(family.selector))
+    if pace:
+        work = work_on(history.maintenance, component)
+        renewed = proposals.add(f"days_since_{component}_work", "days_since", **work)
+        proposals.add(
+            f"estimated_km_since_{component}_work", "formula", formula=f"{pace.feature} * {renewed}"
+        )
