@@ -13,7 +13,6 @@ os.environ.update(OMP_NUM_THREADS="1", POLARS_MAX_THREADS="1")
 import argparse
 import multiprocessing
 import resource
-import shutil
 import tempfile
 import time
 import tomllib
@@ -23,6 +22,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import tomlkit
 
 from wagonwatch.adapters.files import read_fleet
 from wagonwatch.adapters.files.data_folder import open_timeline
@@ -98,9 +98,13 @@ def measure(build, data: Path, warm_up: Path, runs: int) -> tuple[int, float, fl
 
 
 def variant(data: Path, folder: Path, orders: pl.DataFrame) -> Path:
+    """A copy of the folder with these orders, and with only the features that `with_pandas` builds too."""
     folder.mkdir()
-    shutil.copy(data / "fleet.toml", folder)
-    orders.write_csv(folder / "maintenance.csv")
+    config = tomllib.loads((data / "fleet.toml").read_text())
+    built = ("age", "month", "days_since", "count")
+    config["features"] = {name: keys for name, keys in config["features"].items() if keys["type"] in built}
+    (folder / "fleet.toml").write_text(tomlkit.dumps(config))
+    orders.drop("workshop", "priority").write_csv(folder / "maintenance.csv")
     return folder
 
 
@@ -112,9 +116,10 @@ def main(data: Path, runs: int) -> None:
         tempfile.TemporaryDirectory() as temp,
     ):
         pool.submit(os.getpid).result()
+        orders = pl.read_csv(data / "maintenance.csv", infer_schema=False)
+        data = variant(data, Path(temp, "whole"), orders)
         check_equal(with_wagonwatch(data), with_pandas(data))
         print("Both tables are equal, cell for cell.")
-        orders = pl.read_csv(data / "maintenance.csv", infer_schema=False)
         warm_up = variant(data, Path(temp, "warm"), orders.head(5000))
 
         def tenfold(column: str) -> Path:
