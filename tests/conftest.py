@@ -28,6 +28,7 @@ SLOW = [
     "tests/report/test_report.py",
     "tests/security",
     "tests/test_demo.py",
+    "tests/training/test_parts.py",
     "tests/training/test_training.py",
     "tests/web",
 ]

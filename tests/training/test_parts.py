@@ -1,6 +1,7 @@
 """A risk for each component, and for each horizon."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -225,3 +226,39 @@ def test_a_format_1_folder_has_no_parts_and_cannot_pass_for_format_2(tmp_path):
 def test_the_further_horizons(label, days):
     fleet = parse_fleet(f'[label]\n{label}\n[features.m]\ntype = "month"')
     assert fleet.label.further_horizons == days
+
+
+def test_explain_gives_each_part_and_horizon_and_follows_a_what_if(data, folder, model):
+    asked = ("explain", data, "--model", folder, "--wagon", "W0001", "--set", "heat=-1", "--set", "leak=2")
+    found = json.loads(run(*asked, "--json", "--set", "risk_brake=0.5").split("...\n")[-1])
+    first = found["parts"][0]
+    assert (first["component"], first["reasons"][0]["feature"]) == ("brake", "leak")
+    assert first["risk"] == pytest.approx(model.parts["brake"].risk(np.array([[-1, 2, 0.5]]))[0])
+    assert found["outlook"][1] == {"days": 10, "risk": found["risk"]}
+    tested = next(entry for entry in model.card.metrics["parts"] if entry["component"] == "brake")
+    assert re.search(rf"\n  brake +latest leak +[\d.]+% +{tested['auc']:.2f} ", run(*asked))
+
+
+def test_the_report_judges_the_trials_parts_and_says_what_each_rests_on(data, folder, model, tmp_path):
+    run("report", data, "--model", folder, "--out", tmp_path)
+    report = json.loads((tmp_path / "report.json").read_text())
+    for reported, trained in zip(report["parts"], model.card.metrics["parts"], strict=True):
+        assert reported["component"] == trained["component"]
+        assert reported["auc"] == pytest.approx(trained["auc"], abs=0.02)
+    main_features = {component: next(iter(sizes)) for component, sizes in report["part_importance"].items()}
+    assert main_features == {"Bearing": "heat", "brake": "leak"}
+    assert report["first_part"]["right"] > report["first_part"]["commonest"] + 0.15
+    assert "Calibration of the horizons" in (tmp_path / "index.html").read_text()
+
+
+def test_the_backtest_judges_only_horizons_that_end_within_its_period(data, folder, tmp_path):
+    period = ("--from", day(300).isoformat(), "--until", day(325).isoformat())
+    said = run("backtest", data, "--model", folder, *period, "--no-plot", "--out", tmp_path / "b.json")
+    found = json.loads((tmp_path / "b.json").read_text())
+    lines = pl.read_csv(data / "maintenance.csv", try_parse_dates=True)
+    failed = lines.filter(pl.col("time").is_between(day(300), day(325)))["component"].to_list()
+    for entry in found["parts"]:
+        # A second failure close behind a wagon's first is no snapshot's next.
+        assert 0 <= failed.count(entry["component"].lower()) - entry["failures"] <= 3
+    assert ["auc" in entry for entry in found["outlook"]] == [True, True, False]
+    assert re.search(r"any failure in 30 days +0 +untested", said)

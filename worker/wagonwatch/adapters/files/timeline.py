@@ -30,12 +30,18 @@ def to_timeline(history: History, fleet: FleetConfig, layout: Layout | None = No
     events = _drop_far_future(encode_history(history, fleet, layout))
     if not len(events):
         raise UserError("The data folder holds no events.")
+    return without_repeats(events, layout, report=True)
+
+
+def without_repeats(events: Events, layout: Layout, report: bool = False) -> Timeline:
+    """This marks the rows of `events`, which are then no longer fit for an engine."""
     rows = events.rows
     shared = _sharing_an_identity(rows)
     is_repeat = _is_repeat()
     repeats = shared.filter(is_repeat)
     versions = shared.remove(is_repeat)
-    _report(repeats, versions)
+    if report:
+        _report(repeats, versions)
     _keep_until_corrected(rows, versions.filter(stream=TELEMETRY), layout)
     rows["checked"] = True
     patience = _patience(rows, versions)

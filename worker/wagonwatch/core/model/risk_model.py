@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from wagonwatch.core.config.fleet import FleetConfig
+from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.features.compile import compile_specs
 from wagonwatch.core.features.types.sensors import Last
@@ -80,6 +81,14 @@ class RiskModel:
         gap = np.abs(contributions.sum(axis=1) + self.base_log_odds - log_odds).max(initial=0)
         if not gap <= _TOLERANCE:
             raise ArithmeticError(f"an explanation of model {self.model_id} misses its score by {gap}")
+
+    def require_learnt(self, job: str) -> None:
+        """Refuse a model of rules alone. `job` is what cannot be done, as in "explain"."""
+        if self.card.kind == "rules":
+            raise UserError(
+                f"Model {self.model_id} has rules alone and estimates no risk, so there is nothing to {job}. "
+                "`wagonwatch replay` shows the alerts that its rules raise."
+            )
 
     @cached_property
     def parts(self) -> dict[str, "RiskModel"]:

@@ -9,6 +9,7 @@ from wagonwatch.adapters.charts.text import align
 from wagonwatch.adapters.charts.theme import INK
 from wagonwatch.adapters.terminal.alert_text import printable
 from wagonwatch.core.times import DAY, to_iso
+from wagonwatch.offline.backtest.parts import parts_tables, parts_text
 from wagonwatch.offline.backtest.run import Backtest, PolicyResult
 
 _NAMES = {
@@ -29,9 +30,8 @@ def describe(result: Backtest) -> str:
     rows = [_HEADER, *(_cells(result, line) for line in _shown(result))]
     table = [row.lstrip() for row in align(rows)]
     after = [_legend(result), _verdict(result), *(f"Warning: {text}" for text in result.warnings)]
-    return "\n\n".join(
-        [_period(result), "\n".join(table), *(textwrap.fill(printable(text), 100) for text in after)]
-    )
+    paragraphs = [textwrap.fill(printable(text), 100) for text in after]
+    return "\n\n".join([_period(result), "\n".join(table), *paragraphs, *parts_text(result.further)])
 
 
 def page(result: Backtest) -> str:
@@ -58,6 +58,7 @@ def page(result: Backtest) -> str:
         charts.Table(
             "Every policy", _HEADER, [_cells(result, line) for line in _shown(result)], _legend(result)
         ),
+        *parts_tables(result.further),
     )
     name = result.model.fleet.conventions.name
     section = charts.PageSection(f"Alerts from a risk of {cells['At']}", blocks, _verdict(result))

@@ -15,6 +15,7 @@ from wagonwatch.core.model.card import Thresholds, logit, sigmoid
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.times import DAY, parse_time, to_iso
 from wagonwatch.offline.backtest.facts import Facts
+from wagonwatch.offline.backtest.parts import judge_parts
 from wagonwatch.offline.backtest.scores import ALERTS, Side, run_lifecycle, score_history
 from wagonwatch.offline.backtest.tally import Tally, alert_visits, interval_visits, tally
 
@@ -57,6 +58,8 @@ class Backtest:
     costs: Costs
     lines: list[PolicyResult]
     warnings: list[str]
+    # The measures of the model's parts and horizons, if it has any.
+    further: dict[str, Any]
 
     @property
     def own(self) -> PolicyResult:
@@ -84,6 +87,7 @@ class Backtest:
             "costs": asdict(self.costs),
             "warnings": self.warnings,
             "policies": [self._line(line) for line in self.lines],
+            **self.further,
         }
 
     def _line(self, line: PolicyResult) -> dict[str, Any]:
@@ -133,7 +137,8 @@ def backtest(
             advance(1)
     lines += _fixed_intervals(facts, _as_deployed(lines).counts.visits)
     lines.append(PolicyResult("none", None, tally(alert_visits(pl.DataFrame(schema=ALERTS), facts), facts)))
-    return Backtest(model, facts, costs or _costs(model), lines, _warnings(model, facts))
+    further = judge_parts(model, events, facts)
+    return Backtest(model, facts, costs or _costs(model), lines, _warnings(model, facts), further)
 
 
 def _as_deployed(lines: list[PolicyResult]) -> PolicyResult:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from wagonwatch.core.alerts.parts import describe_outlook, describe_parts
 from wagonwatch.core.alerts.reasons import Json, rank_reasons
 from wagonwatch.core.alerts.wording import Wording
 from wagonwatch.core.events.batch import Floats
@@ -72,7 +73,7 @@ class Explanation:
         )
 
     def to_dict(self, row: int = 0, language: Language | None = None) -> Json:
-        """One wagon, with `reasons` in the form that alerts have."""
+        """One wagon, with `reasons`, `parts` and `outlook` in the form that alerts have."""
         assert self.rows.with_members is not None
         wording = _wording(self.model, language)
         shares = self.shares
@@ -93,6 +94,10 @@ class Explanation:
             "reasons": rank_reasons(
                 wording, values, shares.contributions[row], points, self.rows.with_members[row]
             ),
+            "parts": describe_parts(
+                self.model, wording, self.rows.values[row], values, self.rows.with_members[row]
+            ),
+            "outlook": describe_outlook(self.model, self.rows.values[row], float(self.risk[row])),
             "notes": [wording.issue(j, issue, values[j]) for j, issue in issues.items()],
         }
         if shares.fit is not None:

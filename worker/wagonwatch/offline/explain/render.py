@@ -15,6 +15,8 @@ from wagonwatch.offline.explain.explanation import Explanation
 from wagonwatch.offline.insight.dependence import ice, value_grid
 
 _HEADER = ("Feature", "This wagon", "Fleet's usual", "Points")
+_FURTHER_HEADER = ("Risk of", "Main reason", "This wagon", "AUC in test", "Predicted", "Observed")
+_FURTHER_NOTE = "The last three columns are of the whole fleet, in the period held out in training."
 _CURVES = 3
 _CURVE_POINTS = 40
 _CURVE_CATEGORIES = 8
@@ -47,7 +49,11 @@ class ExplanationView:
             f"{found['horizon_days']:g} days (fleet {percent(found['fleet_risk'])})."
         )
         notes = [f"Note: {note}." for note in found["notes"]]
-        return "\n".join(map(printable, [headline, *self._what_if(), "", *lines, "", self._method(), *notes]))
+        lines += ["", self._method()]
+        further = self._further_cells()
+        if further:
+            lines += ["", *align([_FURTHER_HEADER, *further], text_columns=2), _FURTHER_NOTE]
+        return "\n".join(map(printable, [headline, *self._what_if(), "", *lines, *notes]))
 
     def page(self, top: int) -> str:
         found = self.found
@@ -76,6 +82,7 @@ class ExplanationView:
                 f"From the top down, each reason adds or takes away points of risk. {self._method()}",
                 6,
             ),
+            *self._further_table(),
             *self._curves(),
             PageSection("Every feature", [Table("Reasons", _HEADER, self._cells())]),
         ]
@@ -94,6 +101,31 @@ class ExplanationView:
 
         rows = [cells(reason, self._column(reason["feature"])) for reason in self.found["reasons"]]
         return rows + [[text, "", "", _points(points)] for text, points in self._leftover()]
+
+    def _further_cells(self) -> list[list[str]]:
+        """A row for each part and each horizon, unless the model has only the label's."""
+        found = self.found
+        card = self.model.card
+        if not card.parts and not card.outlook:
+            return []
+        tested_parts = {entry["component"]: entry for entry in card.metrics.get("parts", [])}
+        tested_days = {entry["days"]: entry for entry in card.metrics.get("outlook", [])}
+        rows = []
+        for part in found["parts"]:
+            raising = [reason["feature"] for reason in part["reasons"] if round(reason["points"], 1) > 0]
+            reason = self.wording.labels[self._column(raising[0])] if raising else ""
+            tested = _test_figures(tested_parts.get(part["component"], {}))
+            rows.append([part["component"], reason, percent(part["risk"]), *tested])
+        for horizon in found["outlook"]:
+            tested = _test_figures(tested_days.get(horizon["days"], {}))
+            rows.append([f"any failure in {horizon['days']:g} days", "", percent(horizon["risk"]), *tested])
+        return rows
+
+    def _further_table(self) -> list[Table]:
+        cells = self._further_cells()
+        if not cells:
+            return []
+        return [Table("Which part, and how soon", _FURTHER_HEADER, cells, _FURTHER_NOTE, text_columns=2)]
 
     def _leftover(self) -> list[tuple[str, float]]:
         """The points that LIME's linear model does not account for."""
@@ -163,3 +195,9 @@ class ExplanationView:
 
 def _points(points: float) -> str:
     return signed(points, 2) if round(points, 2) else "0.00"
+
+
+def _test_figures(entry: Json) -> list[str]:
+    if "auc" not in entry:
+        return ["untested", "", ""]
+    return [f"{entry['auc']:.2f}", percent(entry["mean_risk"]), percent(entry["failure_rate"])]

@@ -38,6 +38,7 @@ def explain(
         raise UserError(f"{method!r} is not a method. {suggest(method, list(METHODS))}")
     files = read_files(Path(model))
     risk_model = open_model(files, str(model))
+    risk_model.require_learnt("explain")
     fleet = risk_model.fleet
     changes = changes or {}
     moment = None if at is None else parse_time(str(at), fleet.conventions.zone)

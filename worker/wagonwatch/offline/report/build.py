@@ -17,6 +17,7 @@ from wagonwatch.offline.report import (
     glass_box,
     importance,
     pairs,
+    parts,
     performance,
     surrogate,
 )
@@ -49,7 +50,7 @@ def build_report(
         },
     }
     steps: list[Callable[[Study], Json]] = [
-        *(topic.measure for topic in (data, performance, importance, effects, surrogate, glass_box)),
+        *(topic.measure for topic in (data, performance, parts, importance, effects, surrogate, glass_box)),
         lambda _: pairs.measure(study, asked_pairs),
         lambda _: cohorts.measure(study, groupings),
         lambda _: findings.measure(study, report),
@@ -64,7 +65,8 @@ def build_report(
 def draw_report(report: Json) -> str:
     model = report["model"]
     own = [glass_box] if "ebm" in report else []
-    topics = [findings, performance, importance, *own, effects, pairs, surrogate, cohorts, data]
+    further = [parts] if "parts" in report else []
+    topics = [findings, performance, *further, importance, *own, effects, pairs, surrogate, cohorts, data]
     subtitle = (
         f"Risk of failure within {model['horizon_days']:g} days · {KIND_NAMES[model['kind']]} model "
         f"{report['model_id']} · {len(report['features'])} features"

@@ -70,17 +70,17 @@ def _directions(report: Json) -> Iterator[Json]:
 def _spikes(study: Study) -> Iterator[Json]:
     """Look in the files' own columns, since a feature such as a weekly mean would hide a filled-in value."""
     history = study.history
-    features = study.model.fleet.features
     for key, table, names in (
         ("reading", history.telemetry, history.readings),
         ("attribute", history.wagons, history.attributes),
+        ("detail", history.maintenance, history.details),
     ):
         for name in names:
-            users = [n for n, f in features.items() if getattr(f, key, None) == name and not f.is_category]
+            users = _readers(study, key, name)
             if not users:
                 continue
             # A wagon counts once for an attribute, however often the register repeats it.
-            column = table[name] if key == "reading" else table.select("wagon_id", name).unique()[name]
+            column = table.select("wagon_id", name).unique()[name] if key == "attribute" else table[name]
             numbers = column.cast(pl.Float64, strict=False)
             dated = numbers.null_count() > column.null_count()
             if dated:
@@ -98,6 +98,18 @@ def _spikes(study: Study) -> Iterator[Json]:
                     value=value,
                     share=share,
                 ) | {"column": name}
+
+
+def _readers(study: Study, key: str, name: str) -> list[str]:
+    """The features that rest on a reading, attribute or detail as a number, however indirectly."""
+    columns = study.model.fleet.columns
+    direct = {
+        column
+        for column, feature in enumerate(columns.all)
+        if getattr(feature, key, None) == name and not feature.is_category
+    }
+    readers = [j for j in range(columns.feature_count) if direct.intersection(columns.sources[j])]
+    return [study.names[j] for j in sorted(readers, key=lambda j: j not in direct)]
 
 
 def _leaks(study: Study) -> Iterator[Json]:

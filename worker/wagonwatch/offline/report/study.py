@@ -113,6 +113,7 @@ def open_study(data: Path, model_folder: Path, cohorts: Sequence[str] = ()) -> S
     """An attribute is read if it has few values, or if its name occurs in one of `cohorts`."""
     files = read_files(model_folder)
     model = open_model(files, str(model_folder))
+    model.require_learnt("report on")
     fleet = model.fleet
     history = open_history(data, model.fleet)
     names = [
@@ -128,7 +129,7 @@ def open_study(data: Path, model_folder: Path, cohorts: Sequence[str] = ()) -> S
     }
     sections: Json = {key: getattr(fleet, key) for key in FleetConfig.model_fields}
     sections["features"] = fleet.features | probes
-    probing = FleetConfig.model_construct(**sections)
+    probing = type(fleet).model_construct(**sections)
     wide = labelled_table(probing, to_timeline(history, probing))
     own, extra = np.hsplit(wide.rows.values, [len(fleet.features)])
     table = replace(wide, rows=replace(wide.rows, values=np.ascontiguousarray(own)))

@@ -37,6 +37,12 @@ def summarise(card: ModelCard, fleet: FleetConfig) -> str:
 
 def _summarise_rules(card: ModelCard, fleet: FleetConfig) -> str:
     lines = ["This model learns nothing and gives no estimate of risk: only rules and checks raise alerts."]
+    if fleet.rules:
+        lines.append(f"Its rules are {', '.join(fleet.rules)}.")
+    else:
+        lines.append(
+            "fleet.toml has no rule, so it will raise none. Add a table such as [rules.hot_bearing]."
+        )
     for feed, profile in card.feeds.items():
         seen = "" if profile.low is None else f" ran from {profile.low:g} to {profile.high:g}, and"
         lines.append(f"  {feed.strip('()')}{seen} is stale after {profile.stale_days:g} days.")
