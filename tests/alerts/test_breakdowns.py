@@ -52,7 +52,8 @@ def test_an_odometer_must_move_after_the_breakdown():
     harness = EngineHarness()
     harness.readings(0, 1000)
     harness.work(1, "failure")
-    assert harness.readings(2, 1200, heat=0) == harness.readings(3, 1200) == []
+    assert harness.readings(1.1, 1100, heat=0) == harness.readings(2, 1200) == [], "it is hauled away"
+    assert harness.readings(3, 1200) == []
     assert told(harness.readings(4, 1300)) == ["raised warning"]
 
 

@@ -13,7 +13,9 @@ from wagonwatch_schemas.events import KINDS
 
 _PREVENTIVE, _REPAIR = map(KINDS.index, RENEWING_KINDS)
 # Less than this may be shunting, or the drift of a satellite position.
-LEAST_RUN_METRES = 2000
+_LEAST_RUN_METRES = 2000
+# A broken wagon still moves for a while: to the end of its train's run, or to a workshop.
+_HAULED_AWAY = DAY
 NO_VISIT = 0
 
 
@@ -39,7 +41,7 @@ def note_service(record: Record, points: Rows, score: Row) -> None:
             broke_at = max(broke_at, work.time)
         elif _is_work(work):
             worked_at = work.time
-    awaits_repair = broke_at > worked_at and not _has_run_since(points, broke_at)
+    awaits_repair = broke_at > worked_at and not _has_run_since(points, broke_at + _HAULED_AWAY)
     score.down_since = broke_at if awaits_repair or broke_at == score.as_of else NEVER
     score.worked_at = worked_at
     score.failed_at = NEVER
@@ -77,7 +79,7 @@ def _has_run_since(points: Rows, time: int) -> bool:
         if _step_start(points, i) * MINUTE < time:
             break
         run_before = points[i - 1].run if i else 0
-        if points[len(points) - 1].run - run_before >= LEAST_RUN_METRES:
+        if points[len(points) - 1].run - run_before >= _LEAST_RUN_METRES:
             return True
     return False
 
