@@ -40,6 +40,8 @@ def test_all_works_within_30_s_of_kafkas_failover(cluster, number):
         lost = cluster.coordinator()
         with cluster.without_broker(lost, number):
             cluster.send(300, wait=False)
+            # This one needs no leader, so it need not even wait for the failover.
+            early = cluster.start("topics", "create")
             cluster.wait_for_failover(lost)
             failed_over_at = time.monotonic()
             cluster.send(300)
@@ -55,6 +57,7 @@ def test_all_works_within_30_s_of_kafkas_failover(cluster, number):
             print(
                 f"Caught up and ready after {seconds:.1f} s, and commands done after {with_commands:.1f} s."
             )
+            assert early.finish() == 0, early.output
             assert with_commands < PROMISED_SECONDS
     assert cluster.running == workers
     cluster.verify()

@@ -13,6 +13,10 @@ from wagonwatch.adapters.model_folder import CARD, FLEET, TREES, seal
 from wagonwatch.core.model.card import InputProfile, ModelCard, Thresholds, logit
 
 FLEET_TOML = """
+[fleet]
+# Every trip must show in the sum, however many come in a day.
+max_km_per_day = 1e9
+
 [quality]
 hold_bad_inputs = false
 
@@ -101,6 +105,7 @@ class Traffic:
                 "reconnect.backoff.max.ms": 500,
                 # Or it would take minutes to leave a broker that hangs.
                 "topic.metadata.refresh.interval.ms": 1000,
+                "socket.connection.setup.timeout.ms": 2000,
                 "socket.timeout.ms": 3000,
                 "request.timeout.ms": 3000,
                 "delivery.report.only.error": True,

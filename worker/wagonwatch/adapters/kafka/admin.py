@@ -1,7 +1,8 @@
 """kafka-python clients that work on any broker, and fail with a cause and a remedy."""
 
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, KafkaConsumer, errors
@@ -19,12 +20,17 @@ TARGETS: Targets = {
     "kafka.net.compat:KafkaNetClient.__init__": ["_manager"],
     "kafka.net.manager:KafkaConnectionManager.DEFAULT_CONFIG": ["socket_connection_setup_timeout_ms"],
     "kafka.net.manager:KafkaConnectionManager._connect": ["_build_transport"],
+    "kafka:KafkaAdminClient.__init__": ["_manager"],
+    "kafka.net.manager:KafkaConnectionManager.least_loaded_node": ["connected"],
+    "kafka.net.manager:KafkaConnectionManager.get_connection": [],
+    "kafka.net.manager:KafkaConnectionManager.run": [],
     "kafka.net.manager:KafkaConnectionManager.call_soon": [],
     "kafka.net.manager:KafkaConnectionManager.wait_for": [],
 }
 
 # The embedded broker garbles its reply to a newer handshake. Every Kafka since 2.3 speaks this version.
 _EMBEDDED_VERSION = (2, 3)
+_TRIED_AT_ONCE = 3
 _NO_ANSWER = (
     errors.KafkaTimeoutError,
     errors.KafkaConnectionError,
@@ -50,7 +56,7 @@ def make_contact(settings: Settings) -> Contact:
     check_targets("kafka-python", TARGETS)
     address = find_broker(settings)
     with _client(KafkaAdminClient, settings, **Contact(address, embedded=True).options) as client:
-        return Contact(address, str(_describe_cluster(client)["cluster_id"]).startswith("mockCluster"))
+        return Contact(address, str(client.describe_cluster()["cluster_id"]).startswith("mockCluster"))
 
 
 def is_embedded(settings: Settings) -> bool:
@@ -60,7 +66,6 @@ def is_embedded(settings: Settings) -> bool:
 @contextmanager
 def admin(settings: Settings) -> Iterator[KafkaAdminClient]:
     with _client(KafkaAdminClient, settings, **make_contact(settings).options) as client:
-        _describe_cluster(client)
         yield client
 
 
@@ -72,11 +77,22 @@ def consumer(settings: Settings, **options: Any) -> Iterator[KafkaConsumer]:
         yield client
 
 
-def _describe_cluster(client: KafkaAdminClient) -> Any:
-    """The client picks a broker at random, another if that fails, and then keeps to the one that answered."""
-    with suppress(errors.KafkaConnectionError, errors.KafkaTimeoutError):
-        return client.describe_cluster()
-    return client.describe_cluster()
+def _connect_to_any(manager: Any, seconds: float) -> None:
+    """Connect to a few brokers at once, and wait for the first.
+
+    The client would pick one at random, which may hang, but it prefers one that it is connected to.
+    """
+
+    async def begin() -> list[Any]:
+        brokers = list(manager.cluster.brokers())[:_TRIED_AT_ONCE]
+        return [manager.get_connection(broker.node_id) for broker in brokers]
+
+    connections = manager.run(begin)
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and not all(connection.closed for connection in connections):
+        if any(connection.connected for connection in connections):
+            return
+        time.sleep(0.002)
 
 
 def _new_network(kind: Any, config: dict[str, Any], connect_ms: int) -> Any:
@@ -106,6 +122,8 @@ def _client(kind: Any, settings: Settings, **options: Any) -> Iterator[Any]:
             client = kind(**options, kafka_client=network)
             unfinished.pop_all()
         with closing(client):
+            if kind is KafkaAdminClient:
+                _connect_to_any(client._manager, settings.kafka_connect_seconds)
             yield client
     except errors.AuthorizationError as error:
         raise UserError(
