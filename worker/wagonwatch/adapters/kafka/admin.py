@@ -1,5 +1,6 @@
 """kafka-python clients that work on any broker, and fail with a cause and a remedy."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -37,6 +38,14 @@ _NO_ANSWER = (
     errors.RequestTimedOutError,
     errors.SaslAuthenticationFailedError,
 )
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Closing a client cancels any request for metadata, which kafka-python would log as an error."""
+    return not record.getMessage().startswith("Metadata refresh: failed Cancelled")
+
+
+logging.getLogger("kafka.cluster").addFilter(_is_worth_logging)
 
 
 class Contact(NamedTuple):
