@@ -161,6 +161,65 @@ def test_rows_recorded_at_once_are_lines_in_a_file_and_once_sent(worker, tmp_pat
     assert worker.values("lines", "visits", "cost") == [5, 3, 31]
 
 
+def test_a_cancellation_that_would_leave_a_later_version_standing_is_a_conflict(worker, tmp_path, capsys):
+    worker.work(event_id="A", recorded_at="2024-01-12")
+    worker.work(event_id="B", line=1)
+    worker.work("2024-01-11", event_id="B", line=2)
+    worker.telemetry(event_id="M", flange=3.1, recorded_at="2024-01-12")
+    for when, outcome, values in (({}, CONFLICT, [3, 3.1]), ({"recorded_at": AT}, APPLIED, [0, None])):
+        assert worker.work(event_id="A", cancelled=True, **when) == outcome
+        assert worker.work(event_id="B", cancelled=True, **when) == outcome
+        assert worker.telemetry(event_id="M", cancelled=True, **when) == outcome
+        assert worker.values("lines", "flange") == values
+    rows = "W,2024-01-10,repair,A,2024-01-12,\nW,2024-01-10,repair,A,,true\n"
+    offline(tmp_path, "lines", maintenance=f"wagon_id,time,kind,event_id,recorded_at,cancelled\n{rows}")
+    assert "leave a row recorded later standing: 1." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("rows", "lines"),
+    [
+        # One line under two spellings of its number holds two pieces of work.
+        (["10,01,wheel,,", "10,1,brake,,", "10,,door,,"], 3),
+        (["10,North,wheel,,", "10,north,brake,,"], 2),
+        # Two exports spell one row differently.
+        (["10,,Wheel,900.50,", "10,,WHEEL,900.5,"], 1),
+        # A cancelled row withdraws the order, unless it is work of its own.
+        (["10,,wheel,1,", "10,,brake,2,", "10,,,,true"], 0),
+        (["10,,wheel,1,", "15,,wheel,1,true"], 0),
+        (["10,,wheel,1,", "10,,brake,2,", "10,,brake,2,true"], 1),
+        (["10,,wheel,1,", "10,,brake,,true"], 1),
+        (["10,,wheel,1,", "10,,,1,", "10,,wheel,2,true"], 2),
+        (["10,,wheel,1,true", "15,,wheel,1,"], 1),
+    ],
+)
+def test_rows_under_one_id_count_alike_in_a_file_and_once_sent(worker, tmp_path, rows, lines):
+    text = "wagon_id,kind,event_id,time,line,component,weight,cancelled\n"
+    text += "".join(f"W,repair,A,2024-01-{row}\n" for row in rows)
+    assert offline(tmp_path, "lines", maintenance=text) == [lines]
+    for body in as_json(number_lines(open_data(tmp_path).history).maintenance, "maintenance"):
+        assert worker.send_bytes(MAINTENANCE, body) in (APPLIED, REPEAT)
+    assert worker.values("lines") == [lines]
+
+
+@pytest.mark.parametrize("recorded", ["", "2024-01-20"])
+def test_a_row_with_no_values_cancels_all_the_telemetry_under_its_id(tmp_path, recorded):
+    text = "wagon_id,time,event_id,distance_km,cancelled,recorded_at\nW,2024-01-09,S,100,,\n"
+    text += f"W,2024-01-10,T,20,,\nW,2024-01-10,T,3,,\nW,2024-01-10,T,,true,{recorded}\n"
+    assert offline(tmp_path, "km", telemetry=text) == [100]
+
+
+def test_a_detail_that_is_a_category_stays_as_typed(tmp_path):
+    toml = '[features]\nplace = { type = "last", detail = "place", categorical = true }'
+    text = "wagon_id,time,kind,place\nW,2024-01-10,repair,1.10\n"
+    assert offline(tmp_path, "place", toml=toml, maintenance=text) == ["1.10"]
+
+
+def test_register_rows_that_differ_only_in_spelling_agree(tmp_path):
+    [depot] = offline(tmp_path, "depot", wagons="wagon_id,depot\nW,Le Mans\nW,LE  MANS\n")
+    assert depot.casefold() == "le mans"
+
+
 def test_a_wheel_stays_correctable_beside_a_chatty_sensor(worker):
     worker.telemetry("2024-01-02", flange=32)
     worker.telemetry(event_id="M", flange=3.1)

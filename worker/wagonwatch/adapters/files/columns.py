@@ -105,8 +105,8 @@ class Columns:
         return header in WordTable.of(words)
 
     def is_free_detail(self, name: str) -> bool:
-        """Is it a detail that need not be a number or a date?"""
-        return self.table == "maintenance" and name not in self.schema and self.role(name) == "text"
+        """Is it a detail of which neither a feature nor the mapping says what it must be?"""
+        return self.table == "maintenance" and not self.is_needed(name) and self.role(name) == "text"
 
     def mapping(self, name: str) -> FieldMapping:
         return self.source.columns.get(name) or FieldMapping(path=(name,))

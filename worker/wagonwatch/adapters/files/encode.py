@@ -1,12 +1,11 @@
 """From a history's tables to the arrays that the core reads."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 import polars as pl
 
+from wagonwatch.adapters.files.distinct import map_distinct
 from wagonwatch.adapters.files.history import History
 from wagonwatch.adapters.files.order_lines import number_lines
 from wagonwatch.core.config.fleet import FleetConfig
@@ -17,7 +16,7 @@ from wagonwatch.core.events.identity import seal
 from wagonwatch.core.events.rows import MAINTENANCE, REGISTER, TELEMETRY
 from wagonwatch.core.spelling import digest
 from wagonwatch.core.state.layout import Layout
-from wagonwatch.core.state.record import LABEL_BYTES, Rows
+from wagonwatch.core.state.record import LABEL_BYTES
 from wagonwatch.core.times import NEVER
 
 # Event ids become Python objects only this many at a time.
@@ -82,13 +81,6 @@ def _identities(event_ids: pl.Series) -> Ints:
     return identities
 
 
-def _mapped(column: pl.Series, function: Callable[[Any], Any], dtype: type[pl.DataType]) -> Rows:
-    """Python runs once for each different value."""
-    distinct = column.unique(maintain_order=True)
-    results = pl.Series(list(map(function, distinct.to_list())), dtype=dtype)
-    return column.replace_strict(distinct, results, return_dtype=dtype).to_numpy()
-
-
 def _fill_register(encoder: Encoder, events: Events, at: Ints, history: History) -> None:
     used = sorted({need.name for need in encoder.layout.attributes}.intersection(history.attributes))
     values = []
@@ -116,7 +108,7 @@ def _fill_maintenance(encoder: Encoder, events: Events, at: Ints, history: Histo
     table = history.maintenance
     events.rows["odometer"][at] = table["odometer_km"].to_numpy()
     events.rows["cancelled"][at] = table["cancelled"].fill_null(False).to_numpy()
-    events.rows["line"][at] = _mapped(table["line"], line_number, pl.Int64)
+    events.rows["line"][at] = map_distinct(table["line"], line_number, pl.Int64).to_numpy()
     events.rows["details"][at] = _details_numbers(history)
     words = ["kind", "component", "code"]
     sorts = table.select(words).unique().with_row_index("sort")
@@ -138,7 +130,7 @@ def _details_numbers(history: History) -> Ints:
     loose_lines = table.select(pl.when(pl.col("event_id").is_null()).then("line").alias("line")).to_series()
     total = np.zeros(table.height, np.int64)
     for column in (loose_lines, *table.select(history.details)):
-        total += _mapped(column, partial(detail_hash, column.name), pl.Int64)
+        total += map_distinct(column, partial(detail_hash, column.name), pl.Int64).to_numpy()
     numbers: Ints = details_number(total)
     return numbers
 
@@ -149,7 +141,7 @@ def _detail_values(encoder: Encoder, events: Events, table: pl.DataFrame) -> Flo
         if need.name in table.columns:
             read = partial(encoder.value, need, categories=events.categories)
             try:
-                values[:, column] = _mapped(table[need.name], read, pl.Float64)
+                values[:, column] = map_distinct(table[need.name], read, pl.Float64).to_numpy()
             except ValueError as error:
                 raise UserError(f"The maintenance table: {error}.") from None
     return values

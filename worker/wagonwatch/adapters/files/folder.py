@@ -10,6 +10,7 @@ import polars as pl
 from wagonwatch.adapters.files.bad_rows import BadRows
 from wagonwatch.adapters.files.columns import SCHEMAS, Columns
 from wagonwatch.adapters.files.details import respelled
+from wagonwatch.adapters.files.distinct import map_distinct
 from wagonwatch.adapters.files.finding import find
 from wagonwatch.adapters.files.history import History
 from wagonwatch.adapters.files.ids import FileIds, join_ids
@@ -19,6 +20,7 @@ from wagonwatch.adapters.terminal.progress import notice, progress
 from wagonwatch.core.config.files import TABLES
 from wagonwatch.core.config.fleet import FleetConfig, parse_fleet
 from wagonwatch.core.errors import UserError
+from wagonwatch.core.spelling import folded
 
 _PROGRESS_FROM_BYTES = 50 << 20
 
@@ -118,7 +120,8 @@ def _check_register(wagons: pl.DataFrame, tables: list[EventTable]) -> None:
         return
     for name in wagons.drop("wagon_id", "time", "recorded_at", "event_id").columns:
         given = repeated.select("row number", "wagon_id", name).drop_nulls()
-        differs = given.filter(pl.col(name) != pl.col(name).first().over("wagon_id"))
+        words = given.with_columns(map_distinct(given[name], folded, pl.String).alias(name))
+        differs = given.filter(words.select(pl.col(name) != pl.col(name).first().over("wagon_id"))[name])
         if differs.height:
             row, wagon, value = differs.row(0)
             first_row, _, first_value = given.filter(wagon_id=wagon).row(0)

@@ -36,7 +36,7 @@ class History:
 
     Wagon ids and column names have their one spelling. An absent value is null, never NaN or "".
     An attribute or detail that a feature reads as a number or a date is spelled as in JSON or ISO 8601,
-    and so is a column of details that holds nothing but numbers.
+    and so is a column of details that no feature reads and that holds nothing but numbers.
     """
 
     wagons: pl.DataFrame = field(default_factory=WAGONS.to_frame)

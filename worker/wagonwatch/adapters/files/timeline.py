@@ -14,7 +14,7 @@ from wagonwatch.adapters.terminal.progress import notice
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Events, Ints
-from wagonwatch.core.events.rows import MAINTENANCE, REGISTER, TELEMETRY
+from wagonwatch.core.events.rows import FIRST_LINE, MAINTENANCE, NO_LINE, REGISTER, TELEMETRY
 from wagonwatch.core.features.snapshots import Timeline
 from wagonwatch.core.state.layout import Layout
 from wagonwatch.core.state.record import Rows
@@ -85,7 +85,7 @@ def shared_identities(rows: Rows) -> Ints:
 def _sharing_an_identity(rows: Rows) -> pl.DataFrame:
     indices = shared_identities(rows)
     shared = rows.take(indices)
-    names = (*_EVENT, *_VERSION, "stream", "named", "time", "recorded", "known")
+    names = (*_EVENT, *_VERSION, "stream", "named", "stamped", "time", "recorded", "known")
     frame = pl.DataFrame({"row": indices} | {name: np.ascontiguousarray(shared[name]) for name in names})
     # An undated register row that comes again may be an update.
     return frame.remove((pl.col("stream") == REGISTER) & ~pl.col("named") & (pl.col("known") == NEVER))
@@ -99,12 +99,22 @@ def _is_repeat() -> pl.Expr:
 
 
 def _report(repeats: pl.DataFrame, versions: pl.DataFrame) -> None:
-    is_later = pl.col("recorded") > pl.col("recorded").min().over(*_EVENT, pl.col("line").clip(1))
+    is_later = pl.col("recorded") > pl.col("recorded").min().over(*_EVENT, pl.col("line").clip(FIRST_LINE))
     corrections = versions.filter(pl.col("named") & is_later)
+    last_standing = pl.col("recorded").filter(~pl.col("cancelled")).max()
+    last_in_scope = (
+        pl.when(pl.col("line") == NO_LINE)
+        .then(last_standing.over(_EVENT))
+        .otherwise(last_standing.over(*_EVENT, pl.col("line").clip(FIRST_LINE)))
+    )
+    overruled = versions.filter("cancelled", ~pl.col("stamped"), pl.col("recorded") < last_in_scope)
     for stream, table in ((REGISTER, "wagons"), (TELEMETRY, "telemetry"), (MAINTENANCE, "maintenance")):
         found = {
             "exact repeats merged": repeats.filter(stream=stream).height,
             "rows that correct an earlier one with their event_id": corrections.filter(stream=stream).height,
+            "cancellations that lack a recorded_at, and so leave a row recorded later standing": (
+                overruled.filter(stream=stream).height
+            ),
         }
         if any(found.values()):
             notice(

@@ -23,7 +23,7 @@ from wagonwatch.core.state import record as rec
 from wagonwatch.core.state.history import timed_span, works_of
 from wagonwatch.core.state.record import Record, Row, Rows
 from wagonwatch.core.state.tables import grid, head, insert, remove, touch
-from wagonwatch.core.state.versions import NEWER, OLDER, UNDECIDED, compare_versions
+from wagonwatch.core.state.versions import NEWER, OLDER, UNDECIDED, compare_versions, is_undated_cancellation
 from wagonwatch.core.times import NEVER
 
 # A short history is never thinned out, and a long one keeps its first rows, which tell the wagon's age.
@@ -41,6 +41,8 @@ def add_maintenance(
     clock: int,
 ) -> int:
     works = works_of(record)
+    if is_undated_cancellation(event) and _would_leave_standing(works, event):
+        return CONFLICT
     own, siblings, old_floor = _find_order(works, event)
     if event.recorded < old_floor:
         return REPEAT
@@ -102,9 +104,26 @@ def _find_order(works: Rows, event: Row) -> tuple[int, int, int]:
 
 
 @helper()
+def _is_whole_order(event: Row) -> bool:
+    return bool(event.line == NO_LINE if event.named else event.details == NO_DETAILS)
+
+
+@helper()
+def _would_leave_standing(works: Rows, cancellation: Row) -> bool:
+    """Whether any of the lines that it names was recorded after it."""
+    for i in range(len(works)):
+        work = works[i]
+        if work.identity != cancellation.identity or work.cancelled or work.recorded <= cancellation.recorded:
+            continue
+        if _is_whole_order(cancellation) or _is_same_line(cancellation, work):
+            return True
+    return False
+
+
+@helper()
 def _floor_set_by(event: Row) -> int:
     """An event that names no line replaces all lines recorded before it. A cancellation wins a tie too."""
-    whole_order = event.line == NO_LINE if event.named else event.details == NO_DETAILS
+    whole_order = _is_whole_order(event)
     if whole_order and event.cancelled:
         return int64(event.recorded + 1)
     return int64(event.recorded if whole_order and event.named and event.stamped else NEVER)

@@ -15,7 +15,15 @@ def compare_versions(event: Row, held: Row) -> int:
     if event.recorded > held.recorded:
         return NEWER if event.stamped or event.cancelled or event.checked else UNDECIDED
     if event.recorded < held.recorded:
+        if is_undated_cancellation(event) and not held.cancelled:
+            return UNDECIDED
         return OLDER if held.stamped or held.cancelled or event.checked else UNDECIDED
     if held.cancelled:
         return OLDER
     return NEWER if event.cancelled else UNDECIDED
+
+
+@helper()
+def is_undated_cancellation(event: Row) -> bool:
+    """A message that cancels, and does not say when. It cannot be ordered against a later version."""
+    return bool(event.cancelled and not (event.stamped or event.checked))
