@@ -1,6 +1,6 @@
-"""Does an alert's first action name the part that is really the most worn? On simulated fleets.
+"""On simulated fleets: does advice name the worn part and keep its promise, and is bad data told from faults?
 
-python benchmarks/actions.py [--wagons N] [--days D] [--seeds S ...]
+python -m benchmarks.actions [--wagons N] [--days D] [--seeds S ...]
 """
 
 import argparse
@@ -9,16 +9,31 @@ from dataclasses import dataclass
 import orjson
 import polars as pl
 
+from benchmarks.advice_trials import Trials
 from wagonwatch.adapters.files.encode import encode_history
 from wagonwatch.adapters.files.timeline import to_timeline
 from wagonwatch.adapters.model_folder import open_model
 from wagonwatch.core.config.fleet import parse_fleet
 from wagonwatch.core.engine import Engine
+from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.times import to_micros
 from wagonwatch.local.simulator import Simulation, simulate
 from wagonwatch.offline.replay import replay
 from wagonwatch.offline.training import train
+
+BRAKE = "brake_pressure_bar"
+BEARING = "bearing_temp_c"
+# What may happen to a feed across the whole fleet.
+FEED_CHANGES = {
+    "None": pl.col(BRAKE),
+    "Brakes read -999": pl.col(BRAKE) * 0 - 999,
+    "Bearings read 65535": pl.col(BEARING) * 0 + 65_535,
+    "Brakes in kPa": pl.col(BRAKE) * 100,
+    "Brakes in psi": pl.col(BRAKE) * 14.5038,
+    "Bearings in kelvin": pl.col(BEARING) + 273.15,
+    "Bearings in °F": pl.col(BEARING) * 1.8 + 32,
+}
 
 
 @dataclass(frozen=True)
@@ -32,14 +47,23 @@ class Rates:
     commonest: float
 
 
-def first_actions(simulation: Simulation, quick: bool = False) -> pl.DataFrame:
-    """Train on the first two thirds of the history, and replay the rest."""
-    fleet, history = parse_fleet(simulation.fleet_toml), simulation.history
-    cut = to_micros(simulation.start + (simulation.end - simulation.start) * 2 / 3)
-    files = train(fleet, simulation.fleet_toml, to_timeline(history, fleet), cut, quick)
-    engine = Engine(ModelRuntime(open_model(files, "the simulated fleet")))
+def _cut(simulation: Simulation) -> int:
+    return to_micros(simulation.start + (simulation.end - simulation.start) * 2 / 3)
+
+
+def early_model(simulation: Simulation, quick: bool = False) -> RiskModel:
+    """Trained on the first two thirds of the history."""
+    fleet = parse_fleet(simulation.fleet_toml)
+    timeline = to_timeline(simulation.history, fleet)
+    files = train(fleet, simulation.fleet_toml, timeline, _cut(simulation), quick)
+    return open_model(files, "the simulated fleet")
+
+
+def first_actions(simulation: Simulation, model: RiskModel) -> pl.DataFrame:
+    """Those of the alerts raised in the last third of the history."""
+    engine = Engine(ModelRuntime(model))
     rows = []
-    for output in replay(engine, encode_history(history, fleet), cut):
+    for output in replay(engine, encode_history(simulation.history, model.fleet), _cut(simulation)):
         for message in map(orjson.loads, (message.body for message in output.messages)):
             if message["type"].endswith(".raised"):
                 actions = message["data"]["actions"]
@@ -71,19 +95,41 @@ def judge(actions: pl.DataFrame, truth: pl.DataFrame) -> Rates:
     )
 
 
+def measure(simulation: Simulation, quick: bool) -> dict[str, str]:
+    model = early_model(simulation, quick)
+    rates = judge(first_actions(simulation, model), simulation.truth)
+    trials = Trials(model, simulation)
+    promises = trials.promises()
+    found = {
+        "Alerts raised": f"{rates.alerts:,}",
+        "Worn part named first": f"{rates.named_first:.0%}",
+        "Worn part among those named": f"{rates.included:.0%}",
+        "Parts named": f"{rates.parts_named:.2f}",
+        "Always naming the commonest": f"{rates.commonest:.0%}",
+        "Open alerts with an action": f"{promises.made} of {len(trials.alerts)}",
+        "Largest miss of a promised risk": f"{promises.worst_miss:.0e}",
+        "Cleared, of those said to clear": f"{promises.cleared} of {promises.said_to_clear}",
+        "Same work asked again in a week": str(promises.raised_again),
+    }
+    for count, bar in ((6, 3.2), (6, 0.9), (1, 0.9)):
+        reports = trials.reports(BRAKE, count).with_columns(pl.lit(bar).alias(BRAKE))
+        alerted = f"{len(trials.alerted_by(reports))} of {reports['wagon_id'].n_unique()}"
+        found[f"Wagons alerted by {count} × {bar} bar"] = alerted
+    for name, change in FEED_CHANGES.items():
+        raised, outages = trials.feed_change(change)
+        found[f"Alerts, outages in a week. Change: {name}"] = f"{raised}, {len(outages)}"
+    return found
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--wagons", type=int, default=1000)
     parser.add_argument("--days", type=int, default=730)
     parser.add_argument("--seeds", type=int, nargs="+", default=[11, 12, 13])
+    parser.add_argument("--quick", action="store_true", help="train with no search")
     given = parser.parse_args()
-    print("| Seed | Alerts | Named first | Among those named | Parts named | Always the commonest |")
-    print("| --- " * 6 + "|")
-    for seed in given.seeds:
-        simulation = simulate(given.wagons, given.days, seed)
-        found = judge(first_actions(simulation), simulation.truth)
-        print(
-            f"| {seed} | {found.alerts:,} | {found.named_first:.0%} | {found.included:.0%} "
-            f"| {found.parts_named:.2f} | {found.commonest:.0%} |",
-            flush=True,
-        )
+    columns = [measure(simulate(given.wagons, given.days, seed), given.quick) for seed in given.seeds]
+    print("| Seed | " + " | ".join(map(str, given.seeds)) + " |")
+    print("| --- " * (1 + len(columns)) + "|")
+    for row in columns[0]:
+        print(f"| {row} | " + " | ".join(column[row] for column in columns) + " |")

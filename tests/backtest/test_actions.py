@@ -2,7 +2,7 @@ import numpy as np
 import orjson
 import pytest
 
-from benchmarks.actions import first_actions, judge
+from benchmarks.actions import early_model, first_actions, judge
 from tests.backtest.fleets import additive_model, day, history
 from wagonwatch.adapters.files.encode import encode_history
 from wagonwatch.core.engine import Engine
@@ -62,6 +62,6 @@ def test_when_nothing_clears_the_most_helpful_work_comes_first(tmp_path):
 
 def test_the_first_action_names_the_worn_part_far_more_often_than_the_commonest_is_right():
     simulation = simulate(500, 450, seed=3)
-    rates = judge(first_actions(simulation, quick=True), simulation.truth)
+    rates = judge(first_actions(simulation, early_model(simulation, quick=True)), simulation.truth)
     assert rates.alerts > 100
     assert rates.named_first > rates.commonest + 0.25
