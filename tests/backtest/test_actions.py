@@ -52,12 +52,11 @@ def test_a_set_names_its_most_useful_order_first(tmp_path):
         ("bearing+brake", True),
         ("overhaul", True),
         ("bearing", False),
-        ("brake", False),
     ]
 
 
 def test_when_nothing_clears_the_most_helpful_work_comes_first(tmp_path):
-    assert advised(tmp_path, [0, 1, 0.5], 0.25) == [("overhaul", False), ("bearing", False), ("brake", False)]
+    assert advised(tmp_path, [0, 1, 0.5], 0.25) == [("overhaul", False), ("bearing", False)]
 
 
 def test_the_first_action_names_the_worn_part_far_more_often_than_the_commonest_is_right():

@@ -26,8 +26,8 @@ class ScoredBatch:
     inputs: Inputs
     log_odds: Floats
     effective_log_odds: Floats
-    # Were each lone reading true, and no lower than a milder reading would give. The same array as the last
-    # if all readings are within the training range.
+    # Were each lone reading true, and with what `extrapolation.py` makes of those outside the training range.
+    # The same array as the last if there are none.
     unconfirmed_log_odds: Floats
 
 
