@@ -16,6 +16,7 @@ SERVER_FIXTURES = {"kafka", "redis_server", "apache_only"}
 # Folders and modules whose tests take long, or start servers or a browser without those fixtures.
 SLOW = [
     "tests/alerts/test_replay.py",
+    "tests/alerts/test_simulated_advice.py",
     "tests/backtest/test_simulated.py",
     "tests/deploy/test_compose.py",
     "tests/deploy/test_kubernetes.py",

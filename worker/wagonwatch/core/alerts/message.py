@@ -176,9 +176,10 @@ class AlertWriter:
             before = self.wording.values(reference.inputs.tolist(), categories)
             why_now = self.reasons.why_now(reference, log_odds, shifts, before, values, record)
 
+        parts = describe_parts(model, self.wording, effective, values, with_members)
         work = Recommendation([], None)
         if advise:
-            work = self.recommender.recommend(wagon.records, wagon.slot, wagon.scored, wagon.row, [])
+            work = self.recommender.recommend(wagon.records, wagon.slot, wagon.scored, wagon.row, parts)
         issues = self.scoring.doubts(inputs, wagon.row)[0]
         reported = self.wording.values(inputs.reported[wagon.row].tolist(), categories)
         return {
@@ -195,7 +196,7 @@ class AlertWriter:
             "fleet_risk": model.card.fleet_risk,
             "reasons": reasons,
             "groups": self.reasons.groups(reasons),
-            "parts": describe_parts(model, self.wording, effective, values, with_members),
+            "parts": parts,
             "outlook": describe_outlook(model, effective, risk),
             "reference": _describe_reference(reference) if reference else None,
             "why_now": why_now,

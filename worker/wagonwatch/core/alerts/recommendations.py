@@ -72,7 +72,7 @@ class Recommender:
             return Recommendation([], phrases["check first" if in_doubt else "nothing needed"])
 
         as_of = int(scored.inputs.scores[row]["as_of"])
-        outcomes, inputs = self._try_all(records, slot, as_of)
+        outcomes, inputs = self._try_all(records, slot, as_of, scored.inputs.effective[row])
         outcomes[_NO_WORK] = _Outcome(log_odds, clears=False)
         if parts and any(self._scope.on_component.values()):
             needed, allowed = self._on_the_named_parts(parts)
@@ -92,9 +92,11 @@ class Recommender:
     def _cost(self, orders: Sequence[str]) -> float:
         return sum(self.orders[name].cost for name in orders)
 
-    def _try_all(self, records: Any, slot: int, as_of: int) -> tuple[dict[Orders, _Outcome], Floats]:
+    def _try_all(
+        self, records: Any, slot: int, as_of: int, present: Floats
+    ) -> tuple[dict[Orders, _Outcome], Floats]:
         """The outcome of each set, and the inputs after it."""
-        inputs = self._simulation.inputs(records, slot, as_of)
+        inputs = self._simulation.inputs(records, slot, as_of, present)
         log_odds = self.model.log_odds(inputs.effective)
         highest = np.maximum(log_odds, self.scoring.unconfirmed_log_odds(inputs, log_odds))
         clears = [sigmoid(one) < self.model.card.thresholds.clear_at for one in highest.tolist()]

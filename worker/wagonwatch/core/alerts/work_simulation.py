@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.features.reader import Inputs, make_steps
+from wagonwatch.core.features.types.distance import Odometer
+from wagonwatch.core.features.types.maintenance import Detail
 from wagonwatch.core.model.scoring import Scoring
 from wagonwatch.core.state import record_list
 
@@ -16,8 +19,11 @@ class WorkOrderSimulation:
     def __init__(self, scoring: Scoring, sets: Sequence[Sequence[str]]) -> None:
         self.scoring = scoring
         self.sets = sets
-        names = list(scoring.model.fleet.work_orders)
+        self._names = names = list(scoring.model.fleet.work_orders)
         self._events = scoring.encoder.work_orders(names)
+        features = list(enumerate(scoring.model.fleet.features.values()))
+        self._odometers = [j for j, feature in features if isinstance(feature, Odometer)]
+        self._mileages = [j for j, own in features if isinstance(own, Detail) and own.detail == "odometer_km"]
         # Each set has its own copy of the record, which is scored after the set's last order.
         steps = []
         for copy, orders in enumerate(sets):
@@ -25,9 +31,12 @@ class WorkOrderSimulation:
         slots, events, scored = np.array(steps, int).reshape(-1, 3).T
         self._steps = make_steps(slots, events, 0, scored)
 
-    def inputs(self, records: Any, slot: int, as_of: int) -> Inputs:
-        """The wagon's inputs after each set, were the work done at `as_of`."""
-        rows = self._events.rows
-        rows["time"] = rows["recorded"] = rows["known"] = self._steps["now"] = as_of
+    def inputs(self, records: Any, slot: int, as_of: int, present: Floats) -> Inputs:
+        """The wagon's inputs after each set, were the work done at `as_of`. `present` are those before."""
+        events = self._events
+        if self._odometers and not np.isnan(present[self._mileages]).all():
+            # The wagon's orders give its mileage, so the next one will too.
+            events = self.scoring.encoder.work_orders(self._names, float(present[self._odometers[0]]))
+        events.rows["time"] = events.rows["recorded"] = events.rows["known"] = self._steps["now"] = as_of
         copies = record_list.copy_records(records, np.full(len(self.sets), slot, np.int64))
-        return self.scoring.read(copies, self._steps, self._events)
+        return self.scoring.read(copies, self._steps, events)

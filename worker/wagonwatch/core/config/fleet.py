@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
+from pydantic import BeforeValidator, Field, FiniteFloat, PositiveFloat, field_validator, model_validator
 
 from wagonwatch.core.config.files import Files
 from wagonwatch.core.config.messages import validated
@@ -17,12 +17,14 @@ from wagonwatch.core.features.catalogue import FEATURE_TYPES, feature_class
 from wagonwatch.core.features.columns import FeatureColumns
 from wagonwatch.core.features.feature import Days, Feature, Label, Name, Section
 from wagonwatch.core.features.types.derived import Across, Pattern
+from wagonwatch.core.features.types.maintenance import Detail
 from wagonwatch.core.features.types.sensors import Last
 from wagonwatch.core.languages import Language
 from wagonwatch.core.naming import vehicle_number, whole_number
 from wagonwatch.core.spelling import fits_pattern
 from wagonwatch.core.state.layout import AttributeNeed, Layout, MaintenanceNeed
 from wagonwatch_schemas.events import Kind
+from wagonwatch_schemas.fields import MAX_MAGNITUDE, Text
 
 Probability = Annotated[float, Field(gt=0, lt=1)]
 Horizon = Annotated[float, Field(gt=0, le=3660)]
@@ -121,6 +123,7 @@ class WorkOrder(Section):
     cost: float = Field(ge=0, allow_inf_nan=False)
     label: Label = None
     renews: tuple[Pattern, ...] = ()
+    details: dict[Name, FiniteFloat | Text] = Field({})
 
     @property
     def filter(self) -> Filter:
@@ -164,6 +167,16 @@ class FleetConfig(Section):
     @model_validator(mode="after")
     def _rules_name_what_exists(self) -> Self:
         check_rules(self.rules, FeatureColumns(self.features), self.work_orders)
+        return self
+
+    @model_validator(mode="after")
+    def _orders_give_numbers(self) -> Self:
+        read = (feature for feature in self.features.values() if isinstance(feature, Detail))
+        numbers = {feature.detail for feature in read if not feature.is_category}
+        for name, order in self.work_orders.items():
+            for detail, value in order.details.items():
+                if detail in numbers and (isinstance(value, str) or abs(value) > MAX_MAGNITUDE):
+                    raise ValueError(f"work_orders.{name}.details.{detail}: a feature needs a number here")
         return self
 
     @cached_property

@@ -112,13 +112,16 @@ class Encoder:
             raise ValueError(f"{field}.{need.name}: {text[:64]!r} is not {wanted}")
         return number
 
-    def work_orders(self, names: Sequence[str]) -> Events:
+    def work_orders(self, names: Sequence[str], odometer_km: float | None = None) -> Events:
         """Each order as a maintenance event, with its time still to be set."""
         orders = [self.fleet.work_orders[name] for name in names]
         events = self.empty([], len(orders))
         if orders:
             classes = np.array([self.classify(order.kind, order.component, order.code) for order in orders])
-            fields = [order.model_dump(include=set(OWN_DETAILS)) for order in orders]
+            mileage = {"odometer_km": odometer_km}
+            fields = [
+                mileage | order.details | order.model_dump(include=set(OWN_DETAILS)) for order in orders
+            ]
             details = np.array([self.detail_values(own, events.categories) for own in fields], float)
             self.set_maintenance(events, np.arange(len(orders)), classes, [b""] * len(orders), details)
         events.rows["stream"] = MAINTENANCE

@@ -1,0 +1,101 @@
+"""Promises, extreme readings and faulty feeds, with a trained model and sensors that are still reporting."""
+
+import json
+from datetime import timedelta
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchmarks.actions import BEARING, BRAKE, FEED_CHANGES
+from benchmarks.advice_trials import Trials, recorded_work
+from tests.stream.live import produce, read_stream
+from wagonwatch.local.simulator import DEFAULT_END, simulate
+
+
+@pytest.fixture(scope="module")
+def trials(simulated):
+    return Trials(simulated.load(), simulate(300, 120, seed=8))
+
+
+def test_every_promise_is_met_and_the_old_part_raises_nothing_more(trials):
+    promises = trials.promises()
+    assert promises.said_to_clear >= 10
+    assert promises.worst_miss < 1e-12
+    assert (promises.cleared, promises.raised_again) == (promises.said_to_clear, 0)
+
+
+def test_every_action_is_on_the_part_that_the_alert_names(trials):
+    advised = [data for data in trials.alerts.values() if data["actions"]]
+    assert len(advised) >= 10
+    for data in advised:
+        for action in data["actions"]:
+            assert {data["parts"][0]["component"], "wagon"} & set(action["components"])
+            assert action["risk"] < data["risk"]
+
+
+def alerted(trials, reading, count, value):
+    reports = trials.reports(reading, count).with_columns(pl.lit(value, pl.Float64).alias(reading))
+    return set(trials.alerted_by(reports))
+
+
+@settings(max_examples=12)
+@given(st.sampled_from([BRAKE, BEARING]), st.sampled_from([1, 2, 6]), st.floats(0.3, 1), st.floats(0, 1))
+def test_a_worse_reading_beyond_training_never_turns_an_alert_into_silence(trials, reading, count, mild, bad):
+    """`mild` and `bad` are shares of the way from the usual reading to training's edge, and on from there."""
+    seen = trials.model.card.feeds[reading]
+    usual = trials.last_week[reading].median()
+    edge, worst = (seen.low - 0.01, 0) if reading == BRAKE else (seen.high + 0.1, 250)
+    values = [usual + mild * (edge - usual), edge + bad / 2 * (worst - edge), edge + bad * (worst - edge)]
+    within, beyond, further = (alerted(trials, reading, count, value) for value in values)
+    assert within <= beyond <= further
+
+
+@pytest.mark.parametrize("change", [name for name in FEED_CHANGES if name not in ("None", "Bearings in °F")])
+def test_a_faulty_feed_shows_once_and_floods_nothing(trials, change):
+    usual, no_outages = trials.feed_change(FEED_CHANGES["None"])
+    raised, outages = trials.feed_change(FEED_CHANGES[change])
+    assert (no_outages, outages) == ([], [FEED_CHANGES[change].meta.output_name()])
+    assert raised <= usual + 2
+
+
+def test_on_apache_kafka_promises_are_met_and_a_changed_unit_floods_nothing(apache_only, site, simulated):
+    site.run("backfill", simulated.data, "--model", simulated.model)
+    site.worker(simulated.model)
+    site.drain()
+    before = read_stream(site.settings)
+    alerts = {data["wagon_id"]: data for data in (json.loads(body)["data"] for body in before)}
+    actions = {wagon_id: data["actions"][0] for wagon_id, data in alerts.items() if data["actions"]}
+    clearing = {wagon_id: action for wagon_id, action in actions.items() if action["clears"]}
+    assert len(clearing) >= 10
+
+    # The work is done at the moment of the promise, so that nothing else has moved.
+    for wagon_id, action in clearing.items():
+        work = recorded_work(simulated.load(), {wagon_id: action}, DEFAULT_END).to_dicts()
+        fields = [{key: value for key, value in row.items() if value is not None} for row in work]
+        produce(
+            site.settings, *(("maintenance", row | {"time": alerts[wagon_id]["as_of"]}) for row in fields)
+        )
+    site.drain()
+    after = {data["wagon_id"]: data for data in (json.loads(b)["data"] for b in read_stream(site.settings))}
+    assert {after[wagon_id]["resolution"] for wagon_id in clearing} == {"repaired"}
+    for wagon_id, action in clearing.items():
+        assert after[wagon_id]["risk"] == pytest.approx(action["risk"], abs=1e-12)
+
+    sensed = pl.read_csv(simulated.data / "telemetry.csv", infer_schema=False).drop_nulls(BRAKE)
+    leaking, *others = sorted(set(sensed["wagon_id"]) - set(alerts))
+    posts = [
+        (
+            "telemetry",
+            {"wagon_id": wagon_id, "time": DEFAULT_END + timedelta(minutes=i), "readings": readings},
+        )
+        for i in range(6)
+        for wagon_id, readings in [(leaking, {BRAKE: 0.9}), *((other, {BRAKE: 500 + i}) for other in others)]
+    ]
+    sent = len(read_stream(site.settings))
+    produce(site.settings, *posts)
+    site.drain()
+    new = [json.loads(body)["data"] for body in read_stream(site.settings)[sent:]]
+    assert leaking in {data["wagon_id"] for data in new}
+    assert len({data["wagon_id"] for data in new}) <= 3
