@@ -25,7 +25,7 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Promises:
-    """What came of doing each open alert's first action."""
+    """What came of doing each open alert's first action, a second after its message."""
 
     made: int
     worst_miss: float
@@ -72,7 +72,8 @@ class Trials:
     def promises(self) -> Promises:
         engine = self._copy()
         actions = self.first_actions()
-        self._send(engine, History(maintenance=recorded_work(self.model, actions, self.now)))
+        done = self.now + timedelta(seconds=1)
+        self._send(engine, History(maintenance=recorded_work(self.model, actions, done)))
         scored = engine.rescore(engine.states.slots_for(list(actions)), to_micros(self.now))
         risks = 1 / (1 + np.exp(-scored.effective_log_odds))
         clearing = [wagon_id for wagon_id, action in actions.items() if action["clears"]]

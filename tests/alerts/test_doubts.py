@@ -73,7 +73,7 @@ def test_a_model_that_falls_again_beyond_its_range_still_alerts(heat, count):
     for at in range(count):
         harness.readings(1 + at, heat=heat)
     assert harness.engine.alert_states["W1"].is_open
-    assert "bearing temperature" in harness.messages[-1]["summary"]
+    assert harness.messages[-1]["triggers"][0]["name"] == ("risk" if heat == 4 else "heat")
 
 
 def test_an_extreme_on_the_harmless_side_or_of_an_unused_reading_raises_nothing():

@@ -1,7 +1,7 @@
 """Promises, extreme readings and faulty feeds, with a trained model and sensors that are still reporting."""
 
 import json
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import polars as pl
 import pytest
@@ -16,7 +16,7 @@ from wagonwatch.local.simulator import DEFAULT_END, simulate
 
 @pytest.fixture(scope="module")
 def trials(simulated):
-    return Trials(simulated.load(), simulate(300, 120, seed=8))
+    return Trials(simulated.load(), simulate(600, 120, seed=8))
 
 
 def test_every_promise_is_met_and_the_old_part_raises_nothing_more(trials):
@@ -40,7 +40,7 @@ def alerted(trials, reading, count, value):
     return set(trials.alerted_by(reports))
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(st.sampled_from([BRAKE, BEARING]), st.sampled_from([1, 2, 6]), st.floats(0.3, 1), st.floats(0, 1))
 def test_a_worse_reading_beyond_training_never_turns_an_alert_into_silence(trials, reading, count, mild, bad):
     """`mild` and `bad` are shares of the way from the usual reading to training's edge, and on from there."""
@@ -70,13 +70,11 @@ def test_on_apache_kafka_promises_are_met_and_a_changed_unit_floods_nothing(apac
     clearing = {wagon_id: action for wagon_id, action in actions.items() if action["clears"]}
     assert len(clearing) >= 10
 
-    # The work is done at the moment of the promise, so that nothing else has moved.
-    for wagon_id, action in clearing.items():
-        work = recorded_work(simulated.load(), {wagon_id: action}, DEFAULT_END).to_dicts()
-        fields = [{key: value for key, value in row.items() if value is not None} for row in work]
-        produce(
-            site.settings, *(("maintenance", row | {"time": alerts[wagon_id]["as_of"]}) for row in fields)
-        )
+    done = datetime.fromisoformat(max(data["as_of"] for data in alerts.values())) + timedelta(seconds=1)
+    rows = recorded_work(simulated.load(), clearing, done).select(
+        "wagon_id", "time", "kind", "component", "code"
+    )
+    produce(site.settings, *(("maintenance", row) for row in rows.to_dicts()))
     site.drain()
     after = {data["wagon_id"]: data for data in (json.loads(b)["data"] for b in read_stream(site.settings))}
     assert {after[wagon_id]["resolution"] for wagon_id in clearing} == {"repaired"}

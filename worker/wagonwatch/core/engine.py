@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from wagonwatch.core.alerts.message import Message, ScoredWagon
+from wagonwatch.core.alerts.message import Message
 from wagonwatch.core.alerts.observation import Observation, Observations
 from wagonwatch.core.alerts.state import AlertState
+from wagonwatch.core.alerts.work_simulation import ScoredWagon
 from wagonwatch.core.events.batch import Events, Ints
 from wagonwatch.core.features.kernel import TICK
 from wagonwatch.core.features.reader import make_steps

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
 
 import numpy as np
 import orjson
@@ -19,12 +18,13 @@ from wagonwatch.core.alerts.state import MODEL, AlertState
 from wagonwatch.core.alerts.triggers import TriggerWriter
 from wagonwatch.core.alerts.visits import is_in_register, visits_since
 from wagonwatch.core.alerts.wording import Wording
+from wagonwatch.core.alerts.work_simulation import ScoredWagon
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.features.quality import UNKNOWN
 from wagonwatch.core.languages import Language
 from wagonwatch.core.model.card import sigmoid
-from wagonwatch.core.model.scoring import ScoredBatch, Scoring
+from wagonwatch.core.model.scoring import Scoring
 from wagonwatch.core.spelling import category_key
 from wagonwatch.core.state import record as rec
 from wagonwatch.core.state import record_list
@@ -52,17 +52,6 @@ class Message:
     @property
     def data(self) -> Json:
         return self.parsed or orjson.loads(self.body)["data"]
-
-
-@dataclass(frozen=True, slots=True)
-class ScoredWagon:
-    """A wagon at one score: row `row` of `scored`, when its record was the one in `records[slot]`."""
-
-    wagon_id: str
-    scored: ScoredBatch
-    row: int
-    records: Any
-    slot: int
 
 
 class AlertWriter:
@@ -110,9 +99,7 @@ class AlertWriter:
         )
         if is_open and needs_own_advice(transition.triggers):
             by_model = assessment["actions"]
-            assessment |= self._rule_work.advise(
-                transition.triggers, by_model, wagon.records, wagon.slot, as_of
-            )
+            assessment |= self._rule_work.advise(transition.triggers, by_model, wagon)
         record = record_list.fetch(wagon.records, wagon.slot)
         worked_at = int(score["worked_at"])
         data = {
@@ -179,7 +166,7 @@ class AlertWriter:
         parts = describe_parts(model, self.wording, effective, values, with_members)
         work = Recommendation([], None)
         if advise:
-            work = self.recommender.recommend(wagon.records, wagon.slot, wagon.scored, wagon.row, parts)
+            work = self.recommender.recommend(wagon, parts)
         issues = self.scoring.doubts(inputs, wagon.row)[0]
         reported = self.wording.values(inputs.reported[wagon.row].tolist(), categories)
         return {

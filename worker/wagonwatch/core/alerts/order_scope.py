@@ -54,6 +54,11 @@ class OrderScope:
             if own[name]
         }
 
+    def without_needless(self, orders: list[str]) -> tuple[str, ...]:
+        """Each order once, and none that a larger one among them includes."""
+        needless = {name for name, larger in self._made_needless_by.items() if larger.intersection(orders)}
+        return tuple(name for name in dict.fromkeys(orders) if name not in needless)
+
     def just_done(self, record: Record, as_of: int) -> set[str]:
         """The orders that the wagon has had in the last days, alone or as part of a larger one."""
         works = rec.read_rows(record, rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW)

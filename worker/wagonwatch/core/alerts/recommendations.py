@@ -2,24 +2,26 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from wagonwatch.core.alerts.observation import Observations
 from wagonwatch.core.alerts.order_scope import OrderScope
 from wagonwatch.core.alerts.reasons import Json
 from wagonwatch.core.alerts.wording import Wording
-from wagonwatch.core.alerts.work_simulation import WorkOrderSimulation
+from wagonwatch.core.alerts.work_simulation import ScoredWagon, WorkOrderSimulation
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.model.card import sigmoid
-from wagonwatch.core.model.scoring import ScoredBatch, Scoring
+from wagonwatch.core.model.scoring import Scoring
 from wagonwatch.core.state import record_list
 
 Orders = frozenset[str]
 
 _MOST_IN_A_SET = 3
 _MOST_SETS = 96
-_LISTED = 4
+LISTED = 4
 # A smaller difference in log-odds is no effect: about a tenth of the risk.
 _LEAST_EFFECT = 0.1
 _NO_WORK: Orders = frozenset()
@@ -34,7 +36,7 @@ class _Outcome(NamedTuple):
     """The wagon after some work."""
 
     log_odds: float
-    # Whether nothing would hold its alert open.
+    # Whether neither the model nor a check would hold its alert open. `rule_work.py` sees to the rules.
     clears: bool
 
 
@@ -44,7 +46,7 @@ class Recommender:
         self.model = scoring.model
         self.wording = wording
         self.orders = scoring.model.fleet.work_orders
-        self._scope = OrderScope(self.model.fleet, list(self.model.card.parts))
+        self.scope = OrderScope(self.model.fleet, list(self.model.card.parts))
         several: list[tuple[str, ...]] = []
         for size in range(2, _MOST_IN_A_SET + 1):
             several += combinations(self.orders, size)
@@ -58,33 +60,39 @@ class Recommender:
         # For each order and feature, whether the order renews the part that the feature measures.
         self._renewed = renewed_by >> np.arange(len(self.orders))[:, None] & 1 != 0
 
-    def recommend(
-        self, records: Any, slot: int, scored: ScoredBatch, row: int, parts: list[Json]
-    ) -> Recommendation:
-        """For the wagon of `scored`'s `row`. `parts` are those that its message names."""
+    def recommend(self, wagon: ScoredWagon, parts: list[Json]) -> Recommendation:
+        """What would lower the model's risk. `parts` are those that the wagon's message names."""
         if not self.orders:
             return Recommendation([], None)
         phrases = self.wording.phrases
         clear_at = self.model.card.thresholds.clear_at
-        log_odds = float(scored.effective_log_odds[row])
+        log_odds = float(wagon.scored.effective_log_odds[wagon.row])
         if sigmoid(log_odds) < clear_at:
-            in_doubt = sigmoid(float(scored.unconfirmed_log_odds[row])) >= clear_at
+            in_doubt = sigmoid(float(wagon.scored.unconfirmed_log_odds[wagon.row])) >= clear_at
             return Recommendation([], phrases["check first" if in_doubt else "nothing needed"])
 
-        as_of = int(scored.inputs.scores[row]["as_of"])
-        outcomes, inputs = self._try_all(records, slot, as_of, scored.inputs.effective[row])
+        outcomes, inputs = self._try_all(wagon)
         outcomes[_NO_WORK] = _Outcome(log_odds, clears=False)
-        if parts and any(self._scope.on_component.values()):
+        if parts and any(self.scope.on_component.values()):
             needed, allowed = self._on_the_named_parts(parts)
         else:
             needed = self._on_the_worst_part(inputs)
             allowed = set(self.orders)
-        allowed -= self._scope.just_done(record_list.fetch(records, slot), as_of)
+        allowed -= self.just_done(wagon)
         useful = [orders for orders in self._sets if orders <= allowed and _all_earn(orders, outcomes)]
         actions = [self._describe(orders, outcomes) for orders in self._choose(useful, needed, outcomes)]
         if actions and actions[0]["clears"]:
             return Recommendation(actions, phrases["clears"].format(self.name(actions[0]["work_orders"])))
         return Recommendation(actions, phrases["none clears"])
+
+    def just_done(self, wagon: ScoredWagon) -> set[str]:
+        return self.scope.just_done(record_list.fetch(wagon.records, wagon.slot), wagon.as_of)
+
+    def renewing(self, features: NDArray[np.bool_]) -> set[str]:
+        """The orders that renew a reading behind any of these features."""
+        columns = self.model.fleet.columns
+        feeds = {columns.all[source].feed for j in np.flatnonzero(features) for source in columns.sources[j]}
+        return {name for name, order in self.orders.items() if any(map(order.renews_feed, feeds))}
 
     def name(self, orders: Sequence[str]) -> str:
         return " + ".join(self.wording.label(self.orders[n].label) or n.replace("_", " ") for n in orders)
@@ -92,33 +100,33 @@ class Recommender:
     def _cost(self, orders: Sequence[str]) -> float:
         return sum(self.orders[name].cost for name in orders)
 
-    def _try_all(
-        self, records: Any, slot: int, as_of: int, present: Floats
-    ) -> tuple[dict[Orders, _Outcome], Floats]:
+    def _try_all(self, wagon: ScoredWagon) -> tuple[dict[Orders, _Outcome], Floats]:
         """The outcome of each set, and the inputs after it."""
-        inputs = self._simulation.inputs(records, slot, as_of, present)
-        log_odds = self.model.log_odds(inputs.effective)
-        highest = np.maximum(log_odds, self.scoring.unconfirmed_log_odds(inputs, log_odds))
-        clears = [sigmoid(one) < self.model.card.thresholds.clear_at for one in highest.tolist()]
-        outcomes = map(_Outcome, log_odds.tolist(), clears)
-        return dict(zip(self._sets, outcomes, strict=True)), inputs.effective
+        scored = self._simulation.score(wagon)
+        after = Observations(self.scoring, scored)
+        highest = after.risk if after.doubted_risk is None else np.maximum(after.risk, after.doubted_risk)
+        clears = highest < self.model.card.thresholds.clear_at
+        if after.doubted_rules is not None:
+            clears &= after.doubted_rules == 0
+        outcomes = map(_Outcome, scored.effective_log_odds.tolist(), clears.tolist())
+        return dict(zip(self._sets, outcomes, strict=True)), scored.inputs.effective
 
     def _on_the_named_parts(self, parts: list[Json]) -> tuple[set[str], set[str]]:
         """The orders on the part at highest risk, and those on it or any part worse than usual."""
-        on_component = self._scope.on_component
+        on_component = self.scope.on_component
         needed = on_component[parts[0]["component"]]
         worn = (on_component[part["component"]] for part in parts if part["risk"] > part["fleet_risk"])
         return needed, needed.union(*worn)
 
     def _on_the_worst_part(self, inputs: Floats) -> set[str]:
         """With no risk by part: the orders on the part that would lower the risk most, were it as usual."""
-        if not self._scope.narrow:
+        if not self.scope.narrow:
             return set(self.orders)
         as_usual = np.where(self._renewed, self.model.coding.typical, inputs[: len(self.orders)])
         log_odds = dict(zip(self.orders, self.model.log_odds(as_usual).tolist(), strict=True))
-        best = min(log_odds[name] for name in self._scope.narrow)
-        worst_parts = (name for name in self._scope.narrow if log_odds[name] <= best + _LEAST_EFFECT)
-        return set().union(*(self._scope.related[name] for name in worst_parts))
+        best = min(log_odds[name] for name in self.scope.narrow)
+        worst_parts = (name for name in self.scope.narrow if log_odds[name] <= best + _LEAST_EFFECT)
+        return set().union(*(self.scope.related[name] for name in worst_parts))
 
     def _choose(
         self, useful: list[Orders], needed: set[str], outcomes: dict[Orders, _Outcome]
@@ -134,7 +142,7 @@ class Recommender:
         for orders in clearing + helping:
             if not any(self._is_better(other, orders, outcomes) for other in chosen):
                 chosen.append(orders)
-        return chosen[:_LISTED]
+        return chosen[:LISTED]
 
     def _is_better(self, one: Orders, other: Orders, outcomes: dict[Orders, _Outcome]) -> bool:
         """It costs no more and does clearly more, as the worn wheelset's order does beside a sound one's."""

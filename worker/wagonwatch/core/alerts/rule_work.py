@@ -1,13 +1,13 @@
 """What to do about an alert that a rule or a check holds. The model's own advice knows of neither."""
 
 from functools import lru_cache
-from typing import Any
 
-from wagonwatch.core.alerts.observation import true_rules
+from wagonwatch.core.alerts.observation import Observations
 from wagonwatch.core.alerts.reasons import Json
-from wagonwatch.core.alerts.recommendations import Recommender
+from wagonwatch.core.alerts.recommendations import LISTED, Recommender
 from wagonwatch.core.alerts.state import CHECK, MODEL, Triggers, rule_key
-from wagonwatch.core.alerts.work_simulation import WorkOrderSimulation
+from wagonwatch.core.alerts.work_simulation import ScoredWagon, WorkOrderSimulation
+from wagonwatch.core.features.quality import SOUND
 from wagonwatch.core.model.scoring import Scoring
 
 OrderSet = tuple[str, ...]
@@ -20,45 +20,65 @@ def needs_own_advice(triggers: Triggers) -> bool:
 
 class RuleWork:
     def __init__(self, scoring: Scoring, recommender: Recommender) -> None:
+        self._scoring = scoring
         self._model = scoring.model
+        self._scope = recommender.scope
         self._recommender = recommender
         self._wording = recommender.wording
         self._simulation = lru_cache(maxsize=64)(lambda sets: WorkOrderSimulation(scoring, sets))
 
-    def advise(self, triggers: Triggers, by_model: list[Json], records: Any, slot: int, as_of: int) -> Json:
+    def advise(self, triggers: Triggers, by_model: list[Json], wagon: ScoredWagon) -> Json:
         """A message's `actions` and `advice`. Each of the model's actions gains the rules' work."""
         phrases = self._wording.phrases
         if triggers.keys() == {CHECK}:
-            return {"actions": [], "advice": phrases["check first"]}
-        required = self._required(triggers)
-        sets: dict[frozenset[str], OrderSet] = {}
-        for suggested in [action["work_orders"] for action in by_model] or [[]]:
-            if orders := tuple(dict.fromkeys([*required, *suggested])):
-                sets.setdefault(frozenset(orders), orders)
-        actions = self._try(tuple(sets.values()), MODEL in triggers, records, slot, as_of) if sets else []
+            return self._for_a_check(wagon)
+        done = self._recommender.just_done(wagon)
+        required = tuple(name for name in self._required(triggers) if name not in done)
+        sets = {frozenset(required): required}
+        for action in by_model:
+            orders = self._scope.without_needless([*required, *action["work_orders"]])
+            sets.setdefault(frozenset(orders), orders)
+        actions = self._try(tuple(filter(None, sets.values())), MODEL in triggers, wagon)
+        if required and actions[0]["clears"]:
+            actions = actions[:1]
+        actions.sort(key=lambda action: not action["clears"])
         advice = phrases["none clears"] if actions else None
         if required:
             advice = phrases["rule asks for"].format(self._recommender.name(required))
         elif actions and actions[0]["clears"]:
             advice = phrases["clears"].format(self._recommender.name(actions[0]["work_orders"]))
-        return {"actions": actions, "advice": advice}
+        return {"actions": actions[:LISTED], "advice": advice}
+
+    def _for_a_check(self, wagon: ScoredWagon) -> Json:
+        """A lone reading calls for no work. Readings that are believed call for the cheapest renewal."""
+        inputs = wagon.scored.inputs
+        orders = self._model.fleet.work_orders
+        is_believed = inputs.unfamiliar[wagon.row] & (inputs.doubts[wagon.row] == SOUND)
+        renewing = self._recommender.renewing(is_believed) - self._recommender.just_done(wagon)
+        cheapest_first = sorted(renewing, key=lambda name: (orders[name].cost, name))
+        tried = self._try(tuple((name,) for name in cheapest_first), False, wagon)
+        actions = [action for action in tried if action["clears"]][:1]
+        phrases = self._wording.phrases
+        if not actions:
+            return {"actions": [], "advice": phrases["check first"]}
+        work = self._recommender.name(actions[0]["work_orders"])
+        return {"actions": actions, "advice": phrases["check, then work"].format(work)}
 
     def _required(self, triggers: Triggers) -> OrderSet:
         rules = self._model.fleet.rules
         orders = (rule.work_order for name, rule in rules.items() if rule_key(name) in triggers)
-        return tuple(dict.fromkeys(order for order in orders if order))
+        return self._scope.without_needless([order for order in orders if order])
 
-    def _try(
-        self, sets: tuple[OrderSet, ...], held_by_model: bool, records: Any, slot: int, as_of: int
-    ) -> list[Json]:
-        """Work clears the alert only if no rule is true after it."""
-        fleet = self._model.fleet
+    def _try(self, sets: tuple[OrderSet, ...], held_by_model: bool, wagon: ScoredWagon) -> list[Json]:
+        """Work clears the alert only if no rule is true after it, and nothing is left to check."""
+        if not sets:
+            return []
         limits = self._model.card.thresholds
-        after = self._simulation(sets).inputs(records, slot, as_of).effective
-        risks = self._model.risk(after)
-        is_low = risks < (limits.clear_at if held_by_model else limits.raise_at)
-        clears = is_low & (true_rules(fleet, after) == 0)
+        after = Observations(self._scoring, self._simulation(sets).score(wagon))
+        holds = after.could_raise(limits.clear_at if held_by_model else limits.raise_at)
+        if after.doubted_risk is not None:
+            holds |= after.doubted_risk >= limits.clear_at
         return [
-            self._recommender.action(list(orders), float(risks[i]), bool(clears[i]))
+            self._recommender.action(list(orders), float(after.risk[i]), not holds[i])
             for i, orders in enumerate(sets)
         ]

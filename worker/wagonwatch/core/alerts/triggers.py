@@ -89,8 +89,10 @@ class TriggerWriter:
             read = self._rules[rules[0]].condition.names
             differing.sort(key=lambda j: wording.names[j] not in read)
         else:
-            risk = wording.percent(sigmoid(scored.unconfirmed_log_odds[row]))
-            outcome = self._phrases["risk if true"].format(risk)
+            risk = self._model.risk(if_true[None])[0]
+            outcome = self._phrases["risk if true"].format(wording.percent(risk))
+            if risk < self._model.card.thresholds.raise_at:
+                outcome = self._phrases["risk understated"]
             gains = np.subtract(*self._model.explain(both))
             differing.sort(key=lambda j: -gains[j])
         phrase = self._phrases["check"]

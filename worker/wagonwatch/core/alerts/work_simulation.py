@@ -1,16 +1,31 @@
 """Trying work orders: each one's event is applied to a copy of the wagon's record, and nothing else."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from wagonwatch.core.events.batch import Floats
-from wagonwatch.core.features.reader import Inputs, make_steps
+from wagonwatch.core.features.reader import make_steps
 from wagonwatch.core.features.types.distance import Odometer
 from wagonwatch.core.features.types.maintenance import Detail
-from wagonwatch.core.model.scoring import Scoring
+from wagonwatch.core.model.scoring import ScoredBatch, Scoring
 from wagonwatch.core.state import record_list
+
+
+@dataclass(frozen=True, slots=True)
+class ScoredWagon:
+    """A wagon at one score: row `row` of `scored`, when its record was the one in `records[slot]`."""
+
+    wagon_id: str
+    scored: ScoredBatch
+    row: int
+    records: Any
+    slot: int
+
+    @property
+    def as_of(self) -> int:
+        return int(self.scored.inputs.scores["as_of"][self.row])
 
 
 class WorkOrderSimulation:
@@ -31,12 +46,14 @@ class WorkOrderSimulation:
         slots, events, scored = np.array(steps, int).reshape(-1, 3).T
         self._steps = make_steps(slots, events, 0, scored)
 
-    def inputs(self, records: Any, slot: int, as_of: int, present: Floats) -> Inputs:
-        """The wagon's inputs after each set, were the work done at `as_of`. `present` are those before."""
+    def score(self, wagon: ScoredWagon) -> ScoredBatch:
+        """A score for each set, were the work done at the time of the wagon's own."""
+        present = wagon.scored.inputs.effective[wagon.row]
         events = self._events
         if self._odometers and not np.isnan(present[self._mileages]).all():
             # The wagon's orders give its mileage, so the next one will too.
             events = self.scoring.encoder.work_orders(self._names, float(present[self._odometers[0]]))
-        events.rows["time"] = events.rows["recorded"] = events.rows["known"] = self._steps["now"] = as_of
-        copies = record_list.copy_records(records, np.full(len(self.sets), slot, np.int64))
-        return self.scoring.read(copies, self._steps, events)
+        rows = events.rows
+        rows["time"] = rows["recorded"] = rows["known"] = self._steps["now"] = wagon.as_of
+        copies = record_list.copy_records(wagon.records, np.full(len(self.sets), wagon.slot, np.int64))
+        return self.scoring.score(copies, self._steps, events)

@@ -92,9 +92,9 @@ class Scoring:
             effective = log_odds.copy()
             effective[doubted] = self.model.log_odds(inputs.effective[doubted])
         note_risks(records, inputs.scores, to_risk(log_odds), effective)
-        return ScoredBatch(inputs, log_odds, effective, self.unconfirmed_log_odds(inputs, effective))
+        return ScoredBatch(inputs, log_odds, effective, self._unconfirmed_log_odds(inputs, effective))
 
-    def unconfirmed_log_odds(self, inputs: Inputs, effective_log_odds: Floats) -> Floats:
+    def _unconfirmed_log_odds(self, inputs: Inputs, effective_log_odds: Floats) -> Floats:
         if not inputs.unfamiliar.any():
             return effective_log_odds
         rows = inputs.unfamiliar.any(axis=1)

@@ -13,12 +13,12 @@ _NEGATIVE_CODES = [-99, -99.9, -99.99, -127, -128, -273, -273.15]
 # What sensors send in place of a measurement. Zero is not among them, since it is also the worst leak.
 SENTINELS = np.array([sign * size for size in _NINES + _REGISTER_ENDS for sign in (1, -1)] + _NEGATIVE_CODES)
 
-# Tenths, bar to psi, inches to mm, bar to kPa, a metric prefix, and bar to Pa.
-_FACTORS = (10, 14.5038, 25.4, 100, 1000, 100_000)
+# Tenths, bar to psi, bar to kPa, a metric prefix, and bar to Pa.
+_FACTORS = (10, 14.5038, 100, 1000, 100_000)
 _ZERO_CELSIUS = 273.15
 OTHER_UNITS = len(_FACTORS) + 1
 # No fault is taken to give this many times the highest reading in training.
-_BEYOND_ANY_FAULT = 4
+_BEYOND_ANY_FAULT = 5
 # In another unit too, a reading may lie a little outside the training range.
 _LEEWAY = 0.3
 
@@ -31,8 +31,9 @@ def ranges_in_other_units(low: float, high: float, is_celsius: bool) -> list[tup
     none = (np.nan, np.nan)
     ranges = [(low + _ZERO_CELSIUS, high + _ZERO_CELSIUS) if is_celsius else none]
     for factor in _FACTORS:
-        is_distinct = low * factor >= _BEYOND_ANY_FAULT * high > 0
-        ranges.append((low * factor * (1 - _LEEWAY), high * factor * (1 + _LEEWAY)) if is_distinct else none)
+        start = low * factor * (1 - _LEEWAY)
+        end = high * factor * (1 + _LEEWAY)
+        ranges.append((start, end) if start >= _BEYOND_ANY_FAULT * high > 0 else none)
     return ranges
 
 

@@ -67,7 +67,7 @@ def _suppose(wagon: Inspection, given: Supposition) -> WhatIf:
     inputs = wagon.effective.copy()
     if orders:
         simulation = WorkOrderSimulation(wagon.runtime.scoring, [orders])
-        inputs = simulation.inputs(wagon.states.records, 0, wagon.as_of, inputs).effective[0]
+        inputs = simulation.score(wagon.scored_wagon).inputs.effective[0]
     changed = []
     for name, value in given.values.items():
         j = _index_of(name, model.fleet.feature_names, "feature")

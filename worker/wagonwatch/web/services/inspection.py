@@ -7,9 +7,9 @@ import numpy as np
 from fastapi import HTTPException
 from stdnum import luhn
 
-from wagonwatch.core.alerts.message import ScoredWagon
 from wagonwatch.core.alerts.reasons import Json, describe_maintenance, points_per_log_odds
 from wagonwatch.core.alerts.state import AlertState
+from wagonwatch.core.alerts.work_simulation import ScoredWagon
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.features.kernel import TICK
@@ -52,13 +52,13 @@ class Inspection:
             )
         self.as_of = int(self.scored.inputs.scores["as_of"][0])
         self.effective: Floats = self.scored.inputs.effective[0]
+        self.scored_wagon = ScoredWagon(self.wagon_id, self.scored, 0, self.states.records, 0)
 
     def assess(self) -> Json:
         """What an alert would say, were it raised now."""
-        wagon = ScoredWagon(self.wagon_id, self.scored, 0, self.states.records, 0)
         return {
             "as_of": to_iso(self.as_of),
-            **self.runtime.writer.assess(wagon, None, self.states.categories),
+            **self.runtime.writer.assess(self.scored_wagon, None, self.states.categories),
         }
 
     def explain(self, inputs: Floats) -> Json:
