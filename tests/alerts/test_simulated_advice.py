@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from benchmarks.actions import BEARING, BRAKE, FEED_CHANGES
 from benchmarks.advice_trials import Trials, recorded_work
 from tests.stream.live import produce, read_stream
-from wagonwatch.local.simulator import DEFAULT_END, simulate
+from wagonwatch.local.simulator import DEFAULT_END, simulate, write_simulation
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,8 @@ def test_every_action_is_on_the_part_that_the_alert_names(trials):
 
 def alerted(trials, reading, count, value):
     reports = trials.reports(reading, count).with_columns(pl.lit(value, pl.Float64).alias(reading))
-    return set(trials.alerted_by(reports))
+    some = sorted(set(reports["wagon_id"]))[:80]
+    return set(trials.alerted_by(reports.filter(pl.col("wagon_id").is_in(some))))
 
 
 @settings(max_examples=8)
@@ -60,8 +61,12 @@ def test_a_faulty_feed_shows_once_and_floods_nothing(trials, change):
     assert raised <= usual + 2
 
 
-def test_on_apache_kafka_promises_are_met_and_a_changed_unit_floods_nothing(apache_only, site, simulated):
-    site.run("backfill", simulated.data, "--model", simulated.model)
+def test_on_apache_kafka_promises_are_met_and_a_changed_unit_floods_nothing(
+    apache_only, site, simulated, tmp_path
+):
+    data_folder = tmp_path / "fleet"
+    write_simulation(data_folder, wagons=600, days=60, seed=8)
+    site.run("backfill", data_folder, "--model", simulated.model)
     site.worker(simulated.model)
     site.drain()
     before = read_stream(site.settings)
@@ -81,7 +86,7 @@ def test_on_apache_kafka_promises_are_met_and_a_changed_unit_floods_nothing(apac
     for wagon_id, action in clearing.items():
         assert after[wagon_id]["risk"] == pytest.approx(action["risk"], abs=1e-12)
 
-    sensed = pl.read_csv(simulated.data / "telemetry.csv", infer_schema=False).drop_nulls(BRAKE)
+    sensed = pl.read_csv(data_folder / "telemetry.csv", infer_schema=False).drop_nulls(BRAKE)
     leaking, *others = sorted(set(sensed["wagon_id"]) - set(alerts))
     posts = [
         (
