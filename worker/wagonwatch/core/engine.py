@@ -78,15 +78,18 @@ class Engine:
         self.output = EngineOutput()
         return output
 
-    def process(self, events: Events, now: int = NEVER) -> Rows:
-        """Apply events in order, each as of `now` or its own time if later. Returns their outcomes."""
+    def process(self, events: Events, now: int | Ints = NEVER, scored: bool | Rows = True) -> Rows:
+        """Apply events in order, each as of `now` or its own time if later. Returns their outcomes.
+
+        `now` and `scored` may have a value for each event. One that is not scored changes no alert.
+        """
         self.causes = []
         known = self.states.categories
         if new_categories := {key: text for key, text in events.categories.items() if key not in known}:
             self.states.categories |= new_categories
             self.output.categories |= new_categories
         slots = self.states.slots_for([events.wagon_ids[wagon] for wagon in events.rows["wagon"].tolist()])
-        steps = make_steps(slots, np.arange(len(events)), now)
+        steps = make_steps(slots, np.arange(len(events)), now, scored)
         self._run(steps, events)
         return steps["outcome"]
 
