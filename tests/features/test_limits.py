@@ -1,6 +1,7 @@
 """At and past each limit, an event is applied rightly or refused with the cause."""
 
 import datetime as dt
+import random
 
 import pytest
 
@@ -15,6 +16,8 @@ from tests.features.paths import (
     work,
 )
 from wagonwatch.core.events.rows import APPLIED, MAX_MAINTENANCE_ROWS, REPEAT, TOO_LATE, TOO_MANY, UNCHECKABLE
+from wagonwatch.core.state import record as rec
+from wagonwatch.core.state.gaps import MAX_GAPS
 
 TOML = fleet_toml()
 INSPECTIONS = [work(day(1000 + i), "inspection") for i in range(12)]
@@ -36,6 +39,58 @@ def cancelled(event, when):
 def test_the_newest_512_events_are_recognised_and_an_older_one_is_refused():
     events = [telemetry(day(i / 1000), readings={"shock": 1.0}) for i in range(513)]
     assert outcomes(events + events, day(1))[513:] == [UNCHECKABLE] + [REPEAT] * 512
+
+
+def reports(first_day, last_day, per_day=720, **fields):
+    numbers = range(round(first_day * per_day), round(last_day * per_day))
+    return [telemetry(day(n / per_day), readings={"shock": 1.0}, **fields) for n in numbers]
+
+
+@pytest.mark.parametrize("fields", [{}, {"distance_km": 1.0}], ids=["readings", "trips"])
+@pytest.mark.parametrize("order", ["oldest first", "newest first", "shuffled"])
+def test_an_upload_into_a_gap_is_whole_and_counts_once(order, fields):
+    upload = reports(1, 3, **fields)[:: -1 if order == "newest first" else 1]
+    if order == "shuffled":
+        random.Random(0).shuffle(upload)
+    once = reports(0, 1, **fields) + reports(3, 4, **fields) + upload
+    found = outcomes(once + upload, day(4))
+    assert found == [APPLIED] * len(once) + [REPEAT] * len(upload)
+
+
+def test_an_upload_between_live_reports_is_whole_and_leaves_the_record_small():
+    upload, live = reports(1, 4), reports(5, 5.5)
+    mixed = [event for i, report in enumerate(live) for event in (*upload[6 * i : 6 * i + 6], report)]
+    assert set(outcomes(reports(0, 1) + reports(4, 5) + mixed, day(6))) == {APPLIED}
+
+    at_once = LiveFleet(TOML, reports(0, 1) + reports(4, 5) + upload + live)
+    in_order = LiveFleet(TOML, reports(0, 5.5))
+    at_once.apply()
+    in_order.apply()
+    assert at_once.size < in_order.size + 300
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_order_of_uploads_and_repeats_counts_an_event_twice(seed):
+    chance = random.Random(seed)
+    times = sorted(chance.uniform(0, 2) for _ in range(3000))
+    events = [telemetry(day(time), readings={"shock": 1.0}) for time in times]
+    live, applied = LiveFleet(TOML, events, remembered=4), []
+    for _ in range(400):
+        first = chance.randrange(len(events))
+        places = list(range(first, min(first + chance.randrange(1, 30), len(events))))[
+            :: chance.choice((1, -1))
+        ]
+        applied += [i for i, outcome in zip(places, live.apply(places), strict=True) if outcome == APPLIED]
+        assert len(rec.read_rows(live.states[0], rec.GAPS, rec.GAP)) <= MAX_GAPS
+    assert len(applied) == len(set(applied)) > len(events) / 2
+    assert_as_oracle(live.features(day(2)), TOML, [events[i] for i in applied], day(2))
+
+
+def test_a_wagon_that_reports_twice_a_day_keeps_no_gap():
+    events = [event for i, event in enumerate(reports(0, 900, per_day=2)) if i % 40 > 5]
+    live = LiveFleet(TOML, events)
+    live.apply()
+    assert not len(rec.read_rows(live.states[0], rec.GAPS, rec.GAP))
 
 
 def test_register_rows_and_sensors_crowd_nothing_out_of_memory():

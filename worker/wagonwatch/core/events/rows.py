@@ -30,6 +30,7 @@ EVENT = np.dtype(
         ("stamped", "?"),  # It has a `recorded_at` of its own.
         ("cancelled", "?"),
         ("failure", "?"),  # It matches the label.
+        ("unordered", "?"),  # Older events of its wagon may still be on their way, so none is forgotten.
         ("checked", "?"),  # It is part of a whole history, from which the caller has removed all repeats.
     ],
     align=True,
@@ -44,7 +45,7 @@ MAX_MAINTENANCE_ROWS = 4096
 REFUSALS: dict[int, tuple[Category, str]] = {
     UNCHECKABLE: (
         "too_late",
-        "It is older than the telemetry events remembered for this wagon, so it may be a repeat "
+        "It falls among telemetry events of this wagon that are no longer remembered, so it may be a repeat "
         "that would count twice. Load it with `wagonwatch backfill`, or raise `--remember`.",
     ),
     TOO_LATE: (

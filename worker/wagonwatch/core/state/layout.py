@@ -256,6 +256,7 @@ class Layout(BaseModel):
             rec.MAINTENANCE_ROWS: rec.MAINTENANCE_ROW.itemsize,
             rec.TRAIL: rec.DAILY_RISK.itemsize,
             rec.DETAILS: 8 * len(self.details),
+            rec.GAPS: rec.GAP.itemsize,
             rec.UNDO_FREQUENT: undo_width,
             rec.UNDO_RARE: undo_width,
         }

@@ -34,10 +34,11 @@ LABEL_BYTES = 56
     MAINTENANCE_ROWS,
     TRAIL,  # The risk at the end of each of the last days.
     DETAILS,  # For each of MAINTENANCE_ROWS, the details that features read.
+    GAPS,  # Where the DEDUP tables have forgotten nothing.
     UNDO_FREQUENT,  # Recent telemetry in full, so that it can be corrected.
     UNDO_RARE,
     WINDOWS,  # The buckets of the first reading. Those of the others follow.
-) = map(int64, range(14))
+) = map(int64, range(15))
 FIRST_GROWING = DEDUP
 ZERO, ONE = map(int64, range(2))
 
@@ -79,6 +80,7 @@ CELL = np.dtype(
 SETTLED_CELL = np.dtype([("time", "<i8"), ("value", "<f8")])
 MEMO = np.dtype([("last_good", "<f8"), ("reference", "<f8", 2)])
 DEDUP_ENTRY = np.dtype([("second", "<u4"), ("fingerprint", "<i8")])
+GAP = np.dtype([("first", "<u4"), ("last", "<u4"), ("table", "<i4")])
 MAINTENANCE_ROW = np.dtype(
     [
         ("time", "<i8"),

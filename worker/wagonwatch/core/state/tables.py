@@ -14,6 +14,8 @@ from wagonwatch.core.state import record as rec
 from wagonwatch.core.state.record import HEAD_BYTES, TABLE_BYTES, Record, Row, Rows
 
 _WINDOW_SLACK = 10
+# A table with this many rows to spare has shrunk, and gives its room back.
+_MOST_SPARE = 1024
 _CACHE_LINE = 64
 _MOST_PREFETCHED = 4096
 
@@ -63,7 +65,7 @@ def prefetch_tables(record: Record) -> None:
     """Start to load what a score reads. A large fleet's records are never in the CPU's caches."""
     for table in range(head(record).tables):
         extent = entry(record, table)
-        if not extent.count or table == rec.SETTLED:
+        if not extent.count or table in (rec.SETTLED, rec.GAPS):
             continue
         end = row_offset(record, table, int64(extent.count))
         only_appended_to = rec.DEDUP <= table <= rec.DEDUP_REGISTER or table == rec.TRAIL
@@ -128,6 +130,8 @@ def make_room(record: Record) -> bool:
     """Free a row in each table. False if that cannot be done in place, but needs `relaid`."""
     for table in range(rec.FIRST_GROWING, head(record).tables):
         extent = entry(record, table)
+        if extent.capacity > 2 * extent.count + _MOST_SPARE:
+            return False
         if extent.start + extent.count == extent.capacity:
             if 2 * extent.start < _slack(table, extent.count):
                 return False
