@@ -19,7 +19,7 @@ from wagonwatch_schemas.control import CONTROL
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 REAL_NOW = to_micros(datetime(2026, 1, 1, tzinfo=UTC))
-Record = namedtuple("Record", "value key offset timestamp", defaults=(None, 0, 0))
+Record = namedtuple("Record", "value key offset timestamp headers", defaults=(None, 0, 0, ()))
 
 FLEET = """
 [features.heat]

@@ -64,6 +64,7 @@ def _as_json(overview: Overview, kafka: KafkaLag, partitions: int, drained: bool
         "waiting_events": overview.delayed_events,
         "dead_letters": kafka.dead_letters,
         "unused_fields": overview.unused_fields,
+        "input_outages": overview.input_outages,
         "feed_outages": {
             feed.name: {"wagons": feed.wagons, "silent": feed.silent, "abnormal": feed.abnormal}
             for feed in overview.feeds
@@ -101,6 +102,9 @@ def describe_status(status: dict[str, Any]) -> str:
             lines.append(("Problem", f"{name} is not ready: {worker['trouble']}"))
     for problem in status["topic_problems"]:
         lines.append(("Problem", f"{problem}. Run `wagonwatch topics repair`."))
+    for topic, share in status["input_outages"].items():
+        outage = f"an input outage: {share:.0%} of the last messages on {topic} were refused"
+        lines.append(("Problem", f"{outage}. See `wagonwatch dead-letters list`"))
     outages = status["feed_outages"]
     for name, count in status["abnormal_readings"].items():
         if name not in outages:

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _category = click.option(
     "--category",
-    type=click.Choice(["invalid", "too_large", "future", "too_late", "too_many", "stale_action"]),
+    type=click.Choice(["invalid", "too_large", "future", "too_late", "too_many", "conflict", "stale_action"]),
     help="Only letters of this category.",
 )
 
@@ -53,14 +53,21 @@ def list_dead_letters(settings: "Settings", category: str | None, retried: bool,
 @dead_letters.command()
 @click.argument("ids", nargs=-1)
 @_category
+@click.option(
+    "--mended",
+    type=click.File("rb"),
+    help="Lines of `list --json`, each with its `text` corrected, to send instead. - is standard input.",
+)
 @with_settings
-def retry(settings: "Settings", ids: tuple[str, ...], category: str | None) -> None:
+def retry(settings: "Settings", ids: tuple[str, ...], category: str | None, mended: BinaryIO | None) -> None:
     """Send letters to their input topics again: those with these IDS, or all not yet retried."""
-    from wagonwatch.admin.dead_letters import retry_dead_letters
+    from wagonwatch.admin.dead_letters import read_mended, retry_dead_letters
 
-    count = run_async(retry_dead_letters(settings, category, set(ids)))
+    texts = read_mended(mended) if mended else {}
+    names = {*ids, *texts}
+    count = run_async(retry_dead_letters(settings, category, names, texts))
     click.echo(f"Sent {count:,} dead letters again.")
-    if count < len(set(ids)):
+    if count < len(names):
         raise click.ClickException(
             "Some ids name no whole dead letter. See `wagonwatch dead-letters list --all`."
         )

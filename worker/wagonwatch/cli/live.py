@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def send(settings: "Settings", data: Path, ticks: bool) -> None:
     """Publish a data folder to the input topics.
 
-    For history, run the worker with `--clock events`, or use `backfill`.
+    A wall-clock worker judges history as of today. For the alerts of the past, run it with `--clock events`.
     """
     from wagonwatch.admin.send import send_folder
 

@@ -54,6 +54,12 @@ _accept_loss = click.option(
 )
 @_remember
 @_option(
+    "--max-wagons",
+    type=click.IntRange(1),
+    default=2_000_000,
+    help="Past this many wagons, an event with a new id is a dead letter.",
+)
+@_option(
     "--stream-length",
     type=click.IntRange(1),
     default=100_000,

@@ -22,6 +22,7 @@ from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.state.layout import REMEMBERED
 from wagonwatch.stream import metrics
+from wagonwatch.stream.partition.admission import MAX_WAGONS
 from wagonwatch.stream.scheduling import AlertPriority, BatchSlots
 
 log = logging.getLogger("wagonwatch.worker")
@@ -37,6 +38,7 @@ class Options:
     clock: Clock = "wall"
     language: Language | None = None
     remember: int = REMEMBERED
+    max_wagons: int = MAX_WAGONS
     stream_length: int = DEFAULT_LENGTH
     session_seconds: float = 10
     stall_seconds: float = 60

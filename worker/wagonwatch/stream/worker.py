@@ -216,6 +216,7 @@ class Worker:
             asked = [TopicPartition(topic, number) for number in loaded for topic in topics]
             # With no partition of its own, a worker must still know whether Kafka answers.
             asked = asked or [TopicPartition(topics[0], 0)]
+            asked_at = real_time()
             try:
                 ends = dict(zip(asked, await broker.ends(asked), strict=True))
             except errors.KafkaError as error:
@@ -225,6 +226,7 @@ class Worker:
             for number, (task, processor) in loaded.items():
                 for stream in STREAMS:
                     processor.merger.note_end(stream, ends[self._topics[stream], number])
+                processor.merger.ends_at = asked_at
                 task.relay.note_ends(ends[broker.names.alerts, number], ends[broker.names.scores, number])
 
     async def _configuration_loop(self) -> None:

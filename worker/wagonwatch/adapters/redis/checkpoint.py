@@ -34,6 +34,16 @@ class Checkpoint:
     exported_until: int = NEVER
     # How often each field that no feature reads has come, since the state was built.
     unused: dict[str, int] = field(default_factory=dict)
+    # What a wall clock showed.
+    wall_time: int = NEVER
+    # Some wagons are to be scored once their history has stopped coming.
+    awaits_history: bool = False
+    # Until this real time, some wagons' events may come out of order.
+    unordered_until: int = 0
+    # By stream and partition, the highest source offset of a record that was sent on from there.
+    forwarded: dict[str, int] = field(default_factory=dict)
+    # By topic, a running count of its last messages and of the dead letters among them.
+    recent: dict[str, list[float]] = field(default_factory=dict)
 
     def dump(self) -> bytes:
         return orjson.dumps(self)

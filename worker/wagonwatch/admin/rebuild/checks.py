@@ -1,17 +1,26 @@
 """Refusing a rebuild that would lose events."""
 
+from collections.abc import Sequence
 from contextlib import aclosing
 
+import numpy as np
 import orjson
 from aiokafka import TopicPartition
 
 from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.kafka.client import Broker
+from wagonwatch.adapters.kafka.rebuilds import RebuildNote
 from wagonwatch.adapters.redis.partition_store import PartitionStore
-from wagonwatch.adapters.redis.registry import Deployment
+from wagonwatch.adapters.redis.registry import Deployment, Registry
 from wagonwatch.core.errors import UserError
+from wagonwatch.core.events.rows import MAINTENANCE, REGISTER, TELEMETRY
+from wagonwatch.core.features.reader import make_steps
 from wagonwatch.core.features.snapshots import Timeline
-from wagonwatch.core.times import DAY, NEVER, parse_time, to_iso
+from wagonwatch.core.model.scoring import Scoring
+from wagonwatch.core.state.record import read_head
+from wagonwatch.core.state.wagon_states import WagonStates
+from wagonwatch.core.times import DAY, FOREVER, NEVER, parse_time, to_iso
+from wagonwatch.stream.input.decode import Decoder
 
 # An export this recent covers whatever a sane retention has removed.
 _FRESH = 2 * DAY
@@ -45,19 +54,83 @@ async def _begins_by(broker: Broker, topic: str, partition: int, time: int) -> b
 
 async def find_unexported(store: PartitionStore, timeline: Timeline | None) -> list[str]:
     """The live wagons that the export lacks, with those that a rebuild cut short may have dropped."""
-    named = set(timeline.events.wagon_ids if timeline else ())
+    named = set()
+    if timeline:
+        # With `--until`, an export names wagons of which it gives no event.
+        events = timeline.events
+        named = {events.wagon_ids[wagon] for wagon in np.unique(events.rows["wagon"]).tolist()}
     live = dict.fromkeys([*await store.wagon_ids(), *(await store.wagons_at_stake() or ())])
     return [wagon_id for wagon_id in live if wagon_id not in named]
 
 
-async def refuse_unexported(broker: Broker, old: Deployment, wagon_ids: list[str]) -> None:
-    """They are to be built from Kafka alone, which lacks what a backfill loaded or retention removed."""
-    if wagon_ids and (old.backfilled or any(await broker.starts(_event_partitions(broker)))):
+def refuse_lost_backfill(last: RebuildNote, timeline: Timeline | None) -> None:
+    """Redis has lost the last rebuild, and with it the knowledge of where the history came from."""
+    if last.backfilled and timeline is None:
         raise UserError(
-            f"{len(wagon_ids):,} live wagons, such as {wagon_ids[0]}, "
+            f"The state that Redis has lost was loaded from an export at {to_iso(last.built_at)}, "
+            f"and Kafka may not hold those events. Run `wagonwatch backfill` with a fresh export. {_ACCEPT}"
+        )
+
+
+async def refuse_unexported(
+    broker: Broker,
+    registry: Registry,
+    old: Deployment,
+    stores: Sequence[PartitionStore],
+    unexported: Sequence[list[str]],
+    same_input: bool,
+) -> None:
+    """These wagons, by partition, are to be built from Kafka alone.
+
+    It may lack what a backfill loaded or retention removed. `same_input`: no input topic has been made anew.
+    """
+    if not any(unexported) or not (old.backfilled or any(await broker.starts(_event_partitions(broker)))):
+        return
+    scoring = Scoring(await registry.load_model(old.model_id), old.upgraded().layout, old.memos)
+    losing = []
+    for store, wagon_ids in zip(stores, unexported, strict=True):
+        if wagon_ids and same_input:
+            losing += await _find_losing(broker, scoring, store, old.partitions, wagon_ids)
+        else:
+            losing += wagon_ids
+    if losing:
+        raise UserError(
+            f"{len(losing):,} live wagons, such as {losing[0]}, "
             "would lose events that Kafka does not hold. "
             f"Run `wagonwatch backfill` with an export of the whole fleet. {_ACCEPT}"
         )
+
+
+async def _find_losing(
+    broker: Broker, scoring: Scoring, store: PartitionStore, partitions: int, wagon_ids: list[str]
+) -> list[str]:
+    """Those whose records hold more events than the input that they have been given would build again."""
+    checkpoint = await store.read_checkpoint()
+    if checkpoint is None or await store.wagons_at_stake() is not None:
+        return wagon_ids
+    held = WagonStates(scoring.layout)
+    try:
+        await store.load_records(held, wagon_ids)
+    except UserError:
+        return wagon_ids  # A record is missing, so what it held cannot be told.
+    rebuilt = WagonStates(scoring.layout)
+    rebuilt.slots_for(wagon_ids)
+    decoder = Decoder(scoring.encoder, store.number, partitions, held.slots)
+    for stream in (REGISTER, TELEMETRY, MAINTENANCE):
+        async for records in broker.read(broker.names.inputs[stream], store.number):
+            given = [record for record in records if record.offset < checkpoint.offsets[stream]]
+            batch = decoder.decode(stream, given, real_time())
+            is_wanted = np.array([wagon_id in held.slots for wagon_id in batch.events.wagon_ids], bool)
+            events = batch.events.take(is_wanted & batch.are_events(FOREVER))
+            events.rows["unordered"] = True
+            slots = rebuilt.slots_for([events.wagon_ids[wagon] for wagon in events.rows["wagon"].tolist()])
+            steps = make_steps(slots, np.arange(len(events)), NEVER, scored=False)
+            scoring.read(rebuilt.records, steps, events)
+    return [
+        wagon_id
+        for slot, wagon_id in enumerate(wagon_ids)
+        if read_head(rebuilt[slot])["serial"] < read_head(held[slot])["serial"]
+    ]
 
 
 def _event_partitions(broker: Broker) -> list[TopicPartition]:

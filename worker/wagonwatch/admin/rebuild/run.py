@@ -6,12 +6,12 @@ counts once. Alerts keep their ids and sequences, and stand still until the work
 
 import asyncio
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.files.data_folder import open_timeline
 from wagonwatch.adapters.kafka.client import input_ids, open_broker
+from wagonwatch.adapters.kafka.rebuilds import RebuildNote, publish_rebuild, read_last_rebuild
 from wagonwatch.adapters.model_folder import open_model, read_files
 from wagonwatch.adapters.redis.checkpoint import Checkpoint
 from wagonwatch.adapters.redis.client import connect, refuse_eviction
@@ -20,7 +20,12 @@ from wagonwatch.adapters.redis.partition_store import Claim, PartitionStore
 from wagonwatch.adapters.redis.registry import Deployment, Registry
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.adapters.terminal.progress import progress
-from wagonwatch.admin.rebuild.checks import find_unexported, refuse_gap, refuse_unexported
+from wagonwatch.admin.rebuild.checks import (
+    find_unexported,
+    refuse_gap,
+    refuse_lost_backfill,
+    refuse_unexported,
+)
 from wagonwatch.admin.rebuild.keep_alerts import gather_alerts
 from wagonwatch.admin.rebuild.lease import lease_partitions
 from wagonwatch.admin.rebuild.writer import StateWriter
@@ -68,11 +73,16 @@ async def rebuild(
         scoring.layout_spec = new.layout.layout_spec(remember, timeline.patience if timeline else 0)
         async with lease_partitions(stores) as claims:
             # 1. Check that no wagon loses its history, and save the alerts.
-            whole = _is_whole(old, claims)
+            last = await read_last_rebuild(broker, 0)
+            last_is_lost = last is not None and (old is None or last.built_at != old.built_at)
+            if last and last_is_lost and not accept_loss:
+                refuse_lost_backfill(last, timeline)
+            whole = _is_whole(old, claims) and not last_is_lost
             keep_unexported = whole and same_layout and timeline is not None
             unexported = [await find_unexported(store, timeline) for store in stores]
             if old and not (keep_unexported or accept_loss):
-                await refuse_unexported(broker, old, list(chain.from_iterable(unexported)))
+                same_input = old.topic_ids == topic_ids
+                await refuse_unexported(broker, registry, old, stores, unexported, same_input)
             alerts, alerts_offsets = await gather_alerts(broker, stores, claims)
 
             # 2. Mark the partitions, so that no worker serves them if this is cut short.
@@ -91,7 +101,9 @@ async def rebuild(
                     await writer.replace(store, alerts_offsets[number], read_before, keep)
                     advance(1)
 
-            # 4. Give the partitions back to the workers.
+            # 4. Note it in Kafka, so that a Redis that loses it is found out, and give the partitions back.
+            note = RebuildNote(built_at=new.built_at, backfilled=bool(data))
+            await publish_rebuild(broker, note, model.model_id)
             await _announce(registry, new, backfilled=bool(data))
             for store in stores:
                 await store.mark_rebuilding(None)

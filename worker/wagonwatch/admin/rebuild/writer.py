@@ -118,6 +118,7 @@ class StateWriter:
             scores_offset=scores_end,
             built_at=self._built_at,
             exported_until=exported_until,
+            wall_time=self._built_at,
         )
 
 

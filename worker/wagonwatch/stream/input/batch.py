@@ -66,7 +66,7 @@ class DecodedBatch:
     def take(self, which: Ints | slice) -> "DecodedBatch":
         return DecodedBatch(self.events.take(which), self.records, self.others)
 
-    def are_events(self, until: int) -> NDArray[np.bool_]:
+    def are_events(self, until: int | Ints) -> NDArray[np.bool_]:
         """Which are events of this partition, known by then."""
         due: NDArray[np.bool_] = self.events.rows["known"] <= until
         if self.others:

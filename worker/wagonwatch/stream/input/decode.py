@@ -50,6 +50,7 @@ class Decoder:
         rows = batch.events.rows
         rows["wagon"] = np.arange(len(records))
         rows["stream"] = stream
+        rows["sent"] = np.clip([record.timestamp for record in records], 0, _LAST_SHOWN_TIME // 1000) * 1000
         reader = FieldReader(self.encoder, batch, self.unused)
         # Control messages yield no event, so any reader will do for them.
         read = {REGISTER: reader.register, TELEMETRY: reader.telemetry}.get(stream, reader.maintenance)

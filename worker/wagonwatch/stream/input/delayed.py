@@ -29,6 +29,10 @@ class DelayedEvent(NamedTuple):
         return f"{self.stream}:{self.offset}"
 
     @property
+    def headers(self) -> tuple[()]:
+        return ()
+
+    @property
     def timestamp(self) -> int:
         """In milliseconds, as a Kafka record has it."""
         return self.known // (SECOND // 1000)

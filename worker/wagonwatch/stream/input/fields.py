@@ -37,7 +37,6 @@ class FieldReader:
                 )
             except ValueError as error:
                 self._reject(i, f"{error}.")
-            self._events.rows["sent"][i] = self._batch.records[i].timestamp * 1000
         self._encoder.set_register(self._events, np.array(list(values), np.int64), list(values.values()))
 
     def telemetry(self, messages: Messages) -> None:

@@ -1,4 +1,4 @@
-"""A partition's four input topics, merged into one sequence by event time."""
+"""A partition's four input topics, merged into one sequence by event time or by arrival."""
 
 from collections import deque
 from typing import Any, NamedTuple
@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wagonwatch.core.events.batch import Ints
+from wagonwatch.core.state.record import Rows
+from wagonwatch.core.times import FOREVER
 from wagonwatch.stream.input.batch import DecodedBatch, merge
 from wagonwatch.stream.input.decode import STREAMS, Decoder
 
@@ -29,10 +31,12 @@ class _Decoded(NamedTuple):
 class TopicMerger:
     """With a backlog the topics would run months apart, and alerts be judged on half the facts."""
 
-    def __init__(self, offsets: list[int], ends: list[int]) -> None:
+    def __init__(self, offsets: list[int], ends: list[int], ends_at: int = FOREVER) -> None:
         # For each topic: the next offset to fetch, and where it is known to end.
         self.positions = list(offsets)
         self.ends = list(ends)
+        # The real time at which Kafka was last asked for all the ends, and answered.
+        self.ends_at = ends_at
         self._queues: list[list[Any]] = [[] for _ in STREAMS]
         # The front of each queue, once it has been decoded.
         self._decoded: dict[int, _Decoded] = {}
@@ -70,7 +74,9 @@ class TopicMerger:
     def note_end(self, stream: int, end: int) -> None:
         self.ends[stream] = max(self.ends[stream], end)
 
-    def take(self, decoder: Decoder, real_now: int, most: int) -> DecodedBatch | None:
+    def take(
+        self, decoder: Decoder, real_now: int, most: int, by_arrival: bool = False
+    ) -> DecodedBatch | None:
         """The next records, as far as no topic can still bring an earlier one. They stay until `consume`."""
         # The last decoded rank of each topic that has more to come.
         limits = []
@@ -82,7 +88,9 @@ class TopicMerger:
                 continue
             if stream not in self._decoded:
                 batch = decoder.decode(stream, queue[:_DECODED_AT_ONCE], real_now)
-                self._decoded[stream] = _Decoded(batch, _rank(stream, batch))
+                rows = batch.events.rows
+                times = arrival_times(rows, real_now) if by_arrival else _event_times(rows)
+                self._decoded[stream] = _Decoded(batch, _rank(stream, times))
             ranks = self._decoded[stream].ranks
             if has_unfetched or len(ranks) < len(queue):
                 limits.append(ranks[-1])
@@ -116,12 +124,20 @@ class TopicMerger:
         self._decoded = {}
 
 
-def _rank(stream: int, batch: DecodedBatch) -> Ints:
+def arrival_times(events: Rows, real_now: int) -> Ints:
+    """When each reached Kafka. A record with no timestamp, or one in the future, has come just now."""
+    sent = events["sent"]
+    return np.where(sent > 0, np.minimum(sent, real_now), real_now)
+
+
+def _event_times(events: Rows) -> Ints:
+    """An event dated later than its record was sent must not hold back what follows it."""
+    sent = events["sent"]
+    return np.where(sent > 0, np.minimum(sent, events["known"]), events["known"])
+
+
+def _rank(stream: int, times: Ints) -> Ints:
     """A rank never falls along a topic, so merging keeps each topic's order."""
-    known = batch.events.rows["known"]
-    sent_ms = np.array([record.timestamp for record in batch.records])
-    # An event dated later than its record was sent must not hold back what follows it.
-    times = np.where((sent_ms > 0) & (sent_ms <= known // 1000), sent_ms * 1000, known)
     # At equal times, the topics go in the order of their streams.
     ranks: Ints = np.maximum.accumulate(times * len(STREAMS) + stream)
     return ranks

@@ -6,12 +6,14 @@ the wagon is back where it was at its last published message.
 """
 
 import numpy as np
+import orjson
 
 from wagonwatch.adapters.redis.checkpoint import Checkpoint
 from wagonwatch.core.engine import Engine
 from wagonwatch.core.events.rows import CANNOT_UNDO, CONFLICT, REPEAT, UNCHECKABLE
 from wagonwatch.core.state.record import Rows
 from wagonwatch.stream.input.batch import DecodedRecord
+from wagonwatch_schemas.control import OperatorAction
 
 
 class CatchUp:
@@ -20,6 +22,8 @@ class CatchUp:
         self._engine = engine
         self._checkpoint = checkpoint
         self._ends = list(ends)
+        # The wagons whose alerts Redis had lost.
+        self._restored = {message.wagon_id for message in engine.output.adopted}
         engine.alerts_suspended = checkpoint.quiet_until is not None
         engine.replaying_lost_writes = True
 
@@ -27,6 +31,27 @@ class CatchUp:
         """Whether a worker dealt with this record before the last rebuild."""
         offsets = self._checkpoint.read_before
         return bool(offsets and item.record.offset < offsets[item.stream])
+
+    @property
+    def has_lost_its_place(self) -> bool:
+        """Whether it reads its input again after a rebuild, and cannot tell how far it had got before."""
+        return self._engine.alerts_suspended and not self._checkpoint.read_before
+
+    def may_have_been_ignored(self, action: OperatorAction) -> bool:
+        """Whether this may be an action that changed nothing in its time, and would change the alert now.
+
+        Such an action leaves no trace. But it can only have followed another of its kind.
+        """
+        engine = self._engine
+        lost_writes = engine.replaying_lost_writes and action.wagon_id in self._restored
+        alert = engine.alert_states.get(action.wagon_id)
+        if not (self.has_lost_its_place or lost_writes) or alert is None:
+            return False
+        if not alert.is_open or alert.alert_id != action.alert_id or alert.has_applied(action.action_id):
+            return False
+        transition = engine.runtime.lifecycle.on_action(alert, action)
+        earlier_steps = [entry["step"] for entry in orjson.loads(alert.history)]
+        return transition is not None and transition.step in earlier_steps
 
     def mark_exported_as_repeats(self, outcomes: Rows, events: Rows) -> None:
         """Where a record cannot tell how an event relates to those of a backfill, the export stands."""

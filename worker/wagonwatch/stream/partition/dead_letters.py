@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from wagonwatch.adapters.redis.checkpoint import OutboundRecord
+from wagonwatch.adapters.redis.checkpoint import Headers, OutboundRecord
 from wagonwatch.stream.input.batch import DecodedRecord, Rejected, Repartition
 from wagonwatch_schemas.dead_letters import HEADER, DeadLetter
 from wagonwatch_schemas.names import Names
@@ -42,11 +42,11 @@ class DivertedRecords:
         self._records.append(OutboundRecord(self._names.dead_letters, self._partition, key, value, headers))
         self._counts[item.stream, rejected.category] += 1
 
-    def repartition(self, item: DecodedRecord, target: Repartition) -> None:
+    def repartition(self, item: DecodedRecord, target: Repartition, headers: Headers) -> None:
         """Send it to its wagon's partition of the same topic."""
         topic = self._names.inputs[item.stream]
         key = target.wagon_id.encode()
-        self._records.append(OutboundRecord(topic, target.partition, key, item.record.value, []))
+        self._records.append(OutboundRecord(topic, target.partition, key, item.record.value, headers))
         self._counts[item.stream, "forwarded"] += 1
 
     def take(self) -> list[OutboundRecord]:

@@ -7,27 +7,45 @@ import numpy as np
 from wagonwatch.adapters.redis.checkpoint import Checkpoint, OutboundAlert, Outbox
 from wagonwatch.adapters.redis.transaction import Transaction
 from wagonwatch.core.engine import Engine, StaleActionError
-from wagonwatch.core.events.rows import APPLIED, REFUSALS, REPEAT
+from wagonwatch.core.events.batch import Ints
+from wagonwatch.core.events.rows import APPLIED, REFUSALS, REPEAT, TELEMETRY
 from wagonwatch.core.model.feeds import feed_census
 from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.score_messages.build import latest_scores
 from wagonwatch.core.state.record import Rows
-from wagonwatch.core.times import FOREVER
+from wagonwatch.core.times import FOREVER, NEVER, SECOND
 from wagonwatch.stream import metrics
 from wagonwatch.stream.input.batch import DecodedBatch, DecodedRecord, Rejected, Repartition, merge
 from wagonwatch.stream.input.decode import Decoder
 from wagonwatch.stream.input.delayed import DelayedEvent, DelayedEvents
 from wagonwatch.stream.input.merge import TopicMerger
+from wagonwatch.stream.partition.admission import (
+    MAX_WAGONS,
+    NO_ROOM_FOR_WAGON,
+    find_unadmitted,
+    share_of_wagons,
+    update_recent,
+)
 from wagonwatch.stream.partition.catch_up import CatchUp
-from wagonwatch.stream.partition.clock import PartitionClock
+from wagonwatch.stream.partition.clock import SKEW, PartitionClock
 from wagonwatch.stream.partition.dead_letters import DivertedRecords, OutcomeCounts
+from wagonwatch.stream.partition.history import IncomingHistory
 from wagonwatch.stream.partition.outbox import Delivery
 from wagonwatch.stream.partition.rescoring import FleetRescoring
+from wagonwatch.stream.partition.strays import Strays, is_backlog
 from wagonwatch_schemas.control import ModelChanged, OperatorAction, Tick
 from wagonwatch_schemas.names import Names
 
 BATCH = 3000
 
+# With no input, a wall clock runs on for this long after Kafka last said that there was none.
+_IDLE_TRUST = 5 * SECOND
+
+_ACTION_IN_DOUBT = Rejected(
+    "stale_action",
+    "Redis has lost whether this was already dealt with, and the alert has changed since an action like it. "
+    "Retry it if it is still meant.",
+)
 _NO_ROOM_TO_WAIT = Rejected("future", "It is ahead of the real clock, and too many such events wait.")
 
 
@@ -45,6 +63,7 @@ class PartitionProcessor:
         partition: int,
         partitions: int,
         wall_clock: bool,
+        max_wagons: int = MAX_WAGONS,
     ) -> None:
         self.engine = engine
         self.checkpoint = checkpoint
@@ -52,12 +71,16 @@ class PartitionProcessor:
         self.delayed = delayed
         self.decoder = Decoder(engine.runtime.scoring.encoder, partition, partitions, engine.states.slots)
         self.clock = PartitionClock(checkpoint, wall_clock)
-        self.rescoring = FleetRescoring(engine, checkpoint, wall_clock)
+        self.rescoring = FleetRescoring(engine, checkpoint)
         # Set by a control message. The caller must look up the live model, and then clear it.
         self.must_check_model = False
         # For each feed: the wagons that have it, those on which it is silent, and those where it is abnormal.
         self.feeds: dict[str, list[int]] = {}
         self._catch_up = CatchUp(engine, checkpoint, merger.ends)
+        self._history = IncomingHistory(engine, checkpoint)
+        self._strays = Strays(checkpoint, partition, partitions)
+        self._max_wagons = share_of_wagons(max_wagons, partitions)
+        self._topics = names.inputs
         self._counts: OutcomeCounts = Counter()
         self._diverted = DivertedRecords(names, partition, self._counts)
         self._saved_wagons = engine.saved_wagons
@@ -66,17 +89,16 @@ class PartitionProcessor:
 
     @property
     def next_due(self) -> int:
-        """When a delayed event or the end of a shelving next gives it something to do."""
-        if not self.clock.is_wall:
+        """When the mere passing of time next gives it something to do."""
+        if not self.clock.is_wall or self.merger.lag:
             return FOREVER
-        if self.engine.alerts_suspended:
-            return self.delayed.next_due
-        return min(self.delayed.next_due, min(self.engine.shelved.values(), default=FOREVER))
+        due = min(self.delayed.next_due, self._next_timer)
+        return due if due <= self.merger.ends_at + _IDLE_TRUST else FOREVER
 
-    @property
-    def has_backlog(self) -> bool:
+    def has_backlog(self, real_now: int) -> bool:
         """Whether the next step may make a large batch."""
-        return self.merger.lag >= BATCH // 4 or (self.rescoring.is_pending and not self.clock.is_wall)
+        is_rescoring_at_once = self.rescoring.is_pending and not self.clock.is_live(real_now)
+        return self.merger.lag >= BATCH // 4 or is_rescoring_at_once
 
     @property
     def has_alerts(self) -> bool:
@@ -91,17 +113,20 @@ class PartitionProcessor:
         """Do a bounded piece of work. Returns whether there is anything to commit."""
         before = self.checkpoint.dump()
         worked = False
-        # An events clock keeps strict order: nothing after a tick is applied until its rescoring is done.
-        if self.clock.is_wall or not self.rescoring.can_run:
+        # Unless it is live, order is strict: nothing after a tick is applied until its rescoring is done.
+        if not self._has_stopped(real_now):
             worked = self._take_input(real_now)
             self.checkpoint.offsets = self.merger.offsets
         if self._catch_up.resume_alerts_if_done():
             self.rescoring.start()
-        if self.clock.is_wall:
-            self._tick_at_midnight(real_now)
-            worked |= self._unshelve(real_now)
-        if self.rescoring.can_run and (may_rescore or not self.clock.is_wall):
-            self._rescore_fleet(real_now)
+        if self.clock.is_wall and not self.merger.lag and not self._has_stopped(real_now):
+            # While Kafka does not answer, input may be waiting there that must come before the next midnight.
+            worked |= self._pass_time(min(real_now, self.merger.ends_at + _IDLE_TRUST), real_now)
+        is_live = self.clock.is_live(real_now)
+        if self.rescoring.can_run and self._knows_time and (may_rescore or not is_live):
+            self.rescoring.step(self.clock.now, is_live)
+            if not self.rescoring.is_pending:
+                self.count_feeds()
             worked = True
         return worked or self.checkpoint.dump() != before
 
@@ -123,6 +148,8 @@ class PartitionProcessor:
         transaction.scores(scores)
         self.delayed.save(transaction)
         self.decoder.unused.add_to(self.checkpoint.unused)
+        update_recent(self.checkpoint.recent, self._counts, self._topics)
+        self.clock.save()
         transaction.checkpoint(self.checkpoint, outbox)
 
         tombstones = [None] * len(scores.retired)
@@ -146,31 +173,101 @@ class PartitionProcessor:
         self._counts.clear()
         return counts
 
-    def count_feeds(self, real_now: int) -> None:
-        self.feeds = feed_census(self.engine.runtime.scoring, self.engine.states, self.clock.now(real_now))
+    def count_feeds(self) -> None:
+        self.feeds = feed_census(self.engine.runtime.scoring, self.engine.states, self.clock.now)
 
     @property
     def _input_is_blocked(self) -> bool:
         """Whether a control message must take effect before the records behind it."""
         return self.must_check_model or self.rescoring.can_run
 
+    @property
+    def _knows_time(self) -> bool:
+        """A new wall clock is set by its first input, or by finding that there is none."""
+        return not self.clock.is_wall or self.clock.now != NEVER
+
+    def _has_stopped(self, real_now: int) -> bool:
+        """Whether the clock stands still for a rescoring."""
+        return self.rescoring.can_run and self._knows_time and not self.clock.is_live(real_now)
+
     def _take_input(self, real_now: int) -> bool:
-        """Process about one batch, delayed events first. Returns whether there was any input."""
+        """Process about one batch, and what falls due before it. Returns whether it did anything."""
         taken = 0
-        if due := self.delayed.release(self.clock.due_until(real_now), BATCH):
-            taken = self._process_batch(self._decode_delayed(due, real_now), real_now)
+        worked = not self.clock.is_wall and self._release_delayed(FOREVER - 1, real_now)
         while taken < BATCH and not (taken and self._input_is_blocked):
             with metrics.stage("decode"):
-                batch = self.merger.take(self.decoder, real_now, BATCH)
+                batch = self.merger.take(self.decoder, real_now, BATCH, by_arrival=self.clock.is_wall)
             if not batch:
                 break
+            if self.clock.is_wall:
+                arrivals = self.clock.arrivals(batch.events.rows, real_now)
+                if self._pass_time(int(arrivals[0]), real_now):
+                    worked = True
+                    break
+                batch = batch.take(slice(self._count_before_next_due(batch, arrivals)))
             count = self._process_batch(batch, real_now)
             self.merger.consume(batch.take(slice(count)))
             taken += count
             if not self.merger.lag:
                 break
         self._unsaved_records += taken
-        return bool(taken)
+        return worked or bool(taken)
+
+    @property
+    def _next_timer(self) -> int:
+        """When a shelving ends, or wagons have waited long enough for their history."""
+        if self.engine.alerts_suspended:
+            return FOREVER
+        return min(self._history.due, min(self.engine.shelved.values(), default=FOREVER))
+
+    @property
+    def _next_midnight(self) -> int:
+        return FOREVER if self._history.awaits_forwarded else self.clock.next_midnight
+
+    def _count_before_next_due(self, batch: DecodedBatch, arrivals: Ints) -> int:
+        """How many of its records a wall clock takes before it has something else to do."""
+        known = batch.events.rows["known"]
+        next_delayed = int(known.min(initial=self.delayed.next_due, where=known > arrivals + SKEW))
+        # Delayed events are let gather, or devices with fast clocks would cut a backlog into tiny batches.
+        until = min(self._next_midnight, self._next_timer, next_delayed + SKEW)
+        return max(int(arrivals.searchsorted(until, "right")), 1)
+
+    def _pass_time(self, until: int, real_now: int) -> bool:
+        """Move a wall clock on to `until`, or to the first thing that is due. Returns whether any was."""
+        self.clock.start(until, real_now)
+        midnight = self._next_midnight
+        timer = self._next_timer
+        stop = min(until, midnight, timer)
+        if self._release_delayed(min(stop, real_now), real_now):
+            return True
+        self.clock.move_to(stop)
+        if timer <= stop:
+            self._run_timers()
+            return True
+        # What arrives at midnight exactly comes before the tick.
+        if midnight < until:
+            self.clock.tick_at(midnight)
+            self.rescoring.start()
+            return True
+        return False
+
+    def _run_timers(self) -> None:
+        engine = self.engine
+        now = self.clock.now
+        if self._history.due <= now:
+            wagon_ids = self._history.finish()
+            if wagon_ids is None:
+                self.rescoring.start()
+            elif wagon_ids:
+                engine.rescore(engine.states.slots_for(wagon_ids), now)
+        if unshelved := [wagon_id for wagon_id, until in engine.shelved.items() if until <= now]:
+            engine.unshelve(unshelved, now)
+
+    def _release_delayed(self, until: int, real_now: int) -> bool:
+        due = self.delayed.release(until, BATCH)
+        if due:
+            self._unsaved_records += self._process_batch(self._decode_delayed(due, real_now), real_now)
+        return bool(due)
 
     def _decode_delayed(self, due: list[DelayedEvent], real_now: int) -> DecodedBatch:
         now = max(real_now, due[-1].known)
@@ -184,7 +281,7 @@ class PartitionProcessor:
 
     def _process_batch(self, batch: DecodedBatch, real_now: int) -> int:
         """Returns how many records it got through: a control message may hold up the rest."""
-        is_due_event = batch.are_events(self.clock.due_until(real_now))
+        is_due_event = batch.are_events(self.clock.due_until(batch.events.rows, real_now))
         if is_due_event.all():
             self._apply_events(batch, real_now)
             return len(batch)
@@ -195,10 +292,11 @@ class PartitionProcessor:
             if item.content is None:
                 self._delay(item)
             elif isinstance(item.content, Rejected | Repartition):
-                self._divert(item)
+                self._divert(item, real_now)
             else:
                 self._apply_events(batch.take(start + np.flatnonzero(is_due_event[start:row])), real_now)
-                self._apply_control(item, real_now)
+                self._move_clock(batch.events.rows[row : row + 1], real_now)
+                self._apply_control(item)
                 start = row + 1
                 if self._input_is_blocked:
                     return start
@@ -209,20 +307,53 @@ class PartitionProcessor:
         if not self.delayed.hold(item):
             self._diverted.reject(item, _NO_ROOM_TO_WAIT)
 
-    def _divert(self, item: DecodedRecord) -> None:
+    def _divert(self, item: DecodedRecord, real_now: int) -> None:
         if self._catch_up.was_read_before(item):
             return  # It was diverted then.
         if isinstance(item.content, Rejected):
             self._diverted.reject(item, item.content)
-        else:
-            self._diverted.repartition(item, item.content)
+            return
+        headers = self._strays.headers_for(item.record, item.content.wagon_id)
+        self._diverted.repartition(item, item.content, headers)
+        if self._judges_live and item.stream == TELEMETRY and is_backlog(item.record.timestamp, real_now):
+            self._history.await_forwarded(real_now)
+
+    @property
+    def _judges_live(self) -> bool:
+        return self.clock.is_wall and not self.engine.alerts_suspended
+
+    def _move_clock(self, events: Rows, real_now: int) -> Ints:
+        """Move a wall clock past these. Returns the time as of which each is judged."""
+        if not self.clock.is_wall:
+            return np.full(len(events), self.clock.now)
+        arrivals = self.clock.arrivals(events, real_now)
+        self.clock.move_to(int(arrivals[-1]))
+        return arrivals
+
+    def _admit(self, batch: DecodedBatch) -> DecodedBatch:
+        """The batch without the events of wagons for which there is no room."""
+        refused = find_unadmitted(batch.events, self.engine.states.slots, self._max_wagons)
+        for row in refused:
+            self._diverted.reject(batch[row], NO_ROOM_FOR_WAGON)
+        return batch.take(np.delete(np.arange(len(batch)), refused)) if refused else batch
 
     def _apply_events(self, batch: DecodedBatch, real_now: int) -> None:
+        batch = self._admit(batch)
         if not batch:
             return
+        strays = self._strays.examine(batch, real_now)
+        times = self._move_clock(batch.events.rows, real_now)
+        scored: bool | Rows = True
+        if self._judges_live:
+            if strays.out_of_turn:
+                self._history.await_forwarded(real_now)
+            scored = self._history.choose_scored(batch.events, times, strays.out_of_turn)
         with metrics.stage("score"):
-            outcomes = self.engine.process(batch.events, self.clock.now(real_now))
+            outcomes = self.engine.process(batch.events, times, scored)
         self._catch_up.mark_exported_as_repeats(outcomes, batch.events.rows)
+        if strays.copies:
+            # The first copy was applied or has its dead letter, whatever the record can tell of this one.
+            outcomes[strays.copies] = np.minimum(outcomes[strays.copies], REPEAT)
         self._cause_timestamps += [batch[row].record.timestamp for row in self.engine.causes]
         streams = batch.events.rows["stream"]
         self._count(streams[outcomes == APPLIED], "applied")
@@ -235,38 +366,27 @@ class PartitionProcessor:
         for stream, count in enumerate(np.bincount(streams).tolist()):
             self._counts[stream, outcome] += count
 
-    def _apply_control(self, item: DecodedRecord, real_now: int) -> None:
+    def _apply_control(self, item: DecodedRecord) -> None:
         message = item.content
         if isinstance(message, ModelChanged):
             self.must_check_model = True
         elif isinstance(message, Tick):
             if self.clock.accept_tick(item.known):
                 self.rescoring.start()
-        elif isinstance(message, OperatorAction):
-            try:
-                self.engine.act(message, self.clock.now(real_now))
-            except StaleActionError as error:
-                # After a rebuild, old actions are read again.
-                if not self.engine.alerts_suspended:
-                    self._diverted.reject(item, Rejected("stale_action", str(error)))
-                    return
+        elif isinstance(message, OperatorAction) and not self._catch_up.was_read_before(item):
+            refusal = self._act(message)
+            if refusal:
+                self._diverted.reject(item, refusal)
+                return
         self._counts[item.stream, "applied"] += 1
 
-    def _tick_at_midnight(self, real_now: int) -> None:
-        if self.engine.replaying_lost_writes:
-            return
-        if self.clock.tick_at_midnight(real_now, has_backlog=self.merger.lag > BATCH):
-            self.rescoring.start()
-
-    def _unshelve(self, real_now: int) -> bool:
-        """Bring back the alerts whose shelving has run out. Returns whether there were any."""
-        wagon_ids = [wagon_id for wagon_id, until in self.engine.shelved.items() if until <= real_now]
-        if not wagon_ids or self.engine.alerts_suspended:
-            return False
-        self.engine.unshelve(wagon_ids, real_now)
-        return True
-
-    def _rescore_fleet(self, real_now: int) -> None:
-        self.rescoring.step(self.clock.now(real_now))
-        if not self.rescoring.is_pending:
-            self.count_feeds(real_now)
+    def _act(self, action: OperatorAction) -> Rejected | None:
+        if self._catch_up.may_have_been_ignored(action):
+            return _ACTION_IN_DOUBT
+        try:
+            self.engine.act(action, self.clock.now)
+        except StaleActionError as error:
+            # Every action on an alert that has since ended is read again then.
+            if not self._catch_up.has_lost_its_place:
+                return Rejected("stale_action", str(error))
+        return None

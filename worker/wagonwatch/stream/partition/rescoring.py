@@ -6,18 +6,17 @@ from wagonwatch.adapters.redis.checkpoint import Checkpoint
 from wagonwatch.core.engine import Engine
 from wagonwatch.stream import metrics
 
-# Small under a wall clock, where live events take turns with the daily rescoring.
-_WAGONS_PER_STEP_WALL = 250
-_WAGONS_PER_STEP_EVENTS = 2000
+# Small where live events take turns with the daily rescoring.
+_WAGONS_PER_LIVE_STEP = 250
+_WAGONS_PER_STEP = 2000
 
 
 class FleetRescoring:
     """The checkpoint records only that a rescoring is pending, so after a restart it begins again."""
 
-    def __init__(self, engine: Engine, checkpoint: Checkpoint, wall_clock: bool) -> None:
+    def __init__(self, engine: Engine, checkpoint: Checkpoint) -> None:
         self._engine = engine
         self._checkpoint = checkpoint
-        self._wagons_per_step = _WAGONS_PER_STEP_WALL if wall_clock else _WAGONS_PER_STEP_EVENTS
         self._next_slot = 0
 
     @property
@@ -31,12 +30,13 @@ class FleetRescoring:
 
     def start(self) -> None:
         """Begin with the first wagon, even if a rescoring is under way."""
-        self._checkpoint.sweeping = True
+        self._checkpoint.sweeping = bool(len(self._engine.states))
         self._next_slot = 0
 
-    def step(self, now: int) -> None:
+    def step(self, now: int, is_live: bool) -> None:
         """Score the next few wagons as of `now`."""
-        end = min(self._next_slot + self._wagons_per_step, len(self._engine.states))
+        wagons = _WAGONS_PER_LIVE_STEP if is_live else _WAGONS_PER_STEP
+        end = min(self._next_slot + wagons, len(self._engine.states))
         with metrics.stage("rescore"):
             self._engine.rescore(np.arange(self._next_slot, end), now)
         self._next_slot = end

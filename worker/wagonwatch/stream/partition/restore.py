@@ -2,7 +2,9 @@
 
 from aiokafka import TopicPartition
 
+from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.kafka.client import partition_of
+from wagonwatch.adapters.kafka.rebuilds import read_last_rebuild
 from wagonwatch.adapters.redis.checkpoint import Checkpoint, Outbox
 from wagonwatch.adapters.redis.partition_store import REBUILD, Claim, FencedError, PartitionStore
 from wagonwatch.core.alerts.message import Message
@@ -10,6 +12,7 @@ from wagonwatch.core.engine import Engine
 from wagonwatch.core.errors import UserError
 from wagonwatch.stream.context import EMPTIED, WorkerContext, log
 from wagonwatch.stream.group import Group
+from wagonwatch.stream.input.decode import CONTROLS
 from wagonwatch.stream.input.delayed import DelayedEvents
 from wagonwatch.stream.input.merge import TopicMerger
 from wagonwatch.stream.partition.outbox import Delivery, OutboxRelay
@@ -47,11 +50,11 @@ async def _load(
     if claim.checkpoint is None and await context.has_published(store.number):
         raise UserError(EMPTIED)
     checkpoint = claim.checkpoint or Checkpoint(starts, runtime.model.model_id, built_at=context.built_at)
-    if checkpoint.built_at != context.built_at:
-        raise UserError(
-            f"A Redis node has lost the last backfill or rebuild, so the state is not whole. {REBUILD}"
-        )
+    rebuild = await read_last_rebuild(broker, store.number, checkpoint.offsets[CONTROLS])
+    if checkpoint.built_at != context.built_at or (rebuild and rebuild.built_at != checkpoint.built_at):
+        raise UserError(f"Redis has lost the last backfill or rebuild, so the state is not whole. {REBUILD}")
     inputs = broker.inputs_of(store.number)
+    ends_at = real_time()
     ends = await broker.ends(inputs)
     for source, offset, start, end in zip(inputs, checkpoint.offsets, starts, ends, strict=True):
         check_offset(source, offset, start, end)
@@ -69,12 +72,13 @@ async def _load(
     processor = PartitionProcessor(
         engine,
         checkpoint,
-        TopicMerger(checkpoint.offsets, ends),
+        TopicMerger(checkpoint.offsets, ends, ends_at),
         DelayedEvents(await store.table(store.keys.delayed)),
         broker.names,
         partition=store.number,
         partitions=broker.partitions,
         wall_clock=context.options.clock == "wall",
+        max_wagons=context.options.max_wagons,
     )
     return processor, Delivery(claim.outbox, await store.load_scores(claim.outbox.scored))
 

@@ -109,7 +109,9 @@ class PartitionTask:
         while True:
             if processor.rescoring.is_pending:
                 await self.context.alert_priority.give_way()
-            async with self.context.batch_slots.taken() if processor.has_backlog else nullcontext():
+            async with (
+                self.context.batch_slots.taken() if processor.has_backlog(real_time()) else nullcontext()
+            ):
                 await self._follow_model(processor)
                 idle_seconds = await self._work(processor) if self.stable.is_set() else 0
             if not self.stable.is_set():
@@ -237,7 +239,7 @@ class PartitionTask:
     def _heartbeat(self, processor: PartitionProcessor) -> Heartbeat:
         if time.monotonic() - self._feeds_counted_at >= _FEED_COUNT_SECONDS:
             self._feeds_counted_at = time.monotonic()
-            processor.count_feeds(real_time())
+            processor.count_feeds()
         return Heartbeat(
             worker=self.context.name,
             at=real_time(),

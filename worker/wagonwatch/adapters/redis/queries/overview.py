@@ -19,6 +19,8 @@ from wagonwatch.core.times import DAY, NEVER, SECOND
 
 # Workers report every two seconds.
 ALIVE_WITHIN = 15 * SECOND
+# A topic is in an outage once half of its last messages are dead letters, and at least this many.
+_OUTAGE_DEAD_LETTERS = 10
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class PartitionView:
 
     def is_busy(self, model_id: str) -> bool:
         """With anything but input: delivery, a rebuild, a change of model or a rescoring."""
-        if self.checkpoint and self.checkpoint.model_id != model_id:
+        if self.checkpoint and (self.checkpoint.model_id != model_id or self.checkpoint.awaits_history):
             return True
         return self.undelivered or self.rebuilding or self.is_rescoring or self.alerts_suspended
 
@@ -130,6 +132,20 @@ class Overview:
         for view in self.partitions:
             counts.update(view.checkpoint.unused if view.checkpoint else {})
         return dict(counts.most_common())
+
+    @property
+    def input_outages(self) -> dict[str, float]:
+        """The topics whose last messages were mostly refused, each with the share that was."""
+        totals: dict[str, tuple[float, float]] = {}
+        for view in self.partitions:
+            for topic, (messages, refused) in (view.checkpoint.recent if view.checkpoint else {}).items():
+                earlier_messages, earlier_refused = totals.get(topic, (0, 0))
+                totals[topic] = (earlier_messages + messages, earlier_refused + refused)
+        return {
+            topic: round(refused / messages, 2)
+            for topic, (messages, refused) in totals.items()
+            if refused >= max(messages / 2, _OUTAGE_DEAD_LETTERS)
+        }
 
     def unserved(self, partitions: int) -> list[int]:
         """Which of that many partitions have no live owner."""
