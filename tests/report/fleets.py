@@ -32,6 +32,7 @@ def copy_fleet(data, folder, keep=None, add=None, **edits):
     fleet = tomlkit.parse((folder / "fleet.toml").read_text()).unwrap()
     fleet["features"] = {name: fleet["features"][name] for name in keep or fleet["features"]} | (add or {})
     fleet.pop("work_orders", None)
+    fleet.pop("rules", None)
     (folder / "fleet.toml").write_text(tomlkit.dumps(fleet))
     for name, edit in edits.items():
         edit(pl.read_csv(folder / f"{name}.csv", infer_schema=False)).write_csv(folder / f"{name}.csv")

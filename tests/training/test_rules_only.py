@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from tests.training.fleets import day, run, scores, write
+from tests.web.stage import eventually, serve
 from wagonwatch.adapters.model_folder import load_model
 from wagonwatch_schemas.alerts import Alert
 
@@ -127,3 +128,18 @@ def test_a_command_that_has_nothing_to_go_on_says_so(data, model, command, says,
 def test_training_says_when_there_is_no_rule(tmp_path):
     data = write(tmp_path / "data", TOML, wagons=WAGONS, telemetry=FIRST_DAY)
     assert "has no rule" in run("train", data, "--kind", "rules", "--out", tmp_path / "model")
+
+
+def test_the_worker_and_the_dashboard_run_on_it(site, model, tmp_path):
+    data = write(tmp_path / "data", TOML, wagons=WAGONS, telemetry=FIRST_DAY + heat("W1", 99.0, 101.0, 103.0))
+    site.run("backfill", data, "--model", model)
+    site.worker(model)
+    with serve(site) as api:
+        site.run("tick", day(1.2).isoformat())
+        site.drain()
+        alerts = eventually(lambda: api.get("/api/alerts").json()["items"])
+        assert [alert["wagon_id"] for alert in alerts] == ["W1"]
+        pages = ("wagon", "wagons", "fleet", "model", "model/outcomes", "model/drift", "model/findings")
+        for page in (*pages, "figures/wagon", "figures/fleet", "figures/model"):
+            assert api.get(f"/api/{page}", params={"id": "W1"}).status_code == 200, page
+        assert api.post("/api/what-if", json={"wagon_id": "W1", "values": {"heat": 40}}).status_code == 200

@@ -20,17 +20,16 @@ def describe_parts(
     if not model.parts:
         return []
     deciding = wording.deciding_readings(values, with_members)
+    all_log_odds, contributions = model.explain_parts(row)
+    largest_first = np.argsort(-np.abs(contributions), kind="stable")
+    columns = (all_log_odds.tolist(), contributions.tolist(), largest_first.tolist())
     parts: list[Json] = []
-    for component, part in model.parts.items():
-        log_odds = part.log_odds(row[None])
-        contributions = part.explain(row[None], log_odds)[0]
-        own_log_odds = float(log_odds[0])
-        scale = points_per_log_odds(part.base_log_odds, own_log_odds)
-        shares = contributions.tolist()
-        ranked = [j for j in np.argsort(-np.abs(contributions), kind="stable").tolist() if shares[j]]
+    for (component, part), log_odds, shares, ranked in zip(model.parts.items(), *columns, strict=True):
+        scale = points_per_log_odds(part.base_log_odds, log_odds)
         reasons = [
             {"feature": wording.names[j], "contribution": shares[j], "points": shares[j] * scale}
             for j in ranked
+            if shares[j]
         ]
         for j, reason in zip(ranked[:_WORDED_REASONS], reasons, strict=False):
             fact = wording.fact(j, values[j], deciding.get(j, ()))
@@ -38,8 +37,8 @@ def describe_parts(
         parts.append(
             {
                 "component": component,
-                "risk": sigmoid(own_log_odds),
-                "log_odds": own_log_odds,
+                "risk": sigmoid(log_odds),
+                "log_odds": log_odds,
                 "base_log_odds": part.base_log_odds,
                 "fleet_risk": part.card.fleet_risk,
                 "reasons": reasons,

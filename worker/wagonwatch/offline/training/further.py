@@ -30,6 +30,7 @@ _ROWS_A_FAILURE = 8
 # It has this many sound rows for each of those. A part's failures are the rarer, and gain from more.
 _SOUND_ROWS = 3
 _SOUND_ROWS_OF_PART = 10
+_QUICK_FOLDS = 2
 
 
 @dataclass(frozen=True)
@@ -41,14 +42,14 @@ class _Sample:
 
 
 def add_further(
-    fitted: Fitted, table: Labelled, trial: ModelCard | None = None, until: int = FOREVER
+    fitted: Fitted, table: Labelled, trial: ModelCard | None = None, until: int = FOREVER, quick: bool = False
 ) -> Fitted:
     """A LightGBM model with its parts and outlook, as far as `table` has failures enough for them.
 
     They take their settings and slopes from the `trial`, where it has them. No outcome after `until` is read.
     """
     model = fitted.model
-    fitter = _Fitter(model, table)
+    fitter = _Fitter(model, table, _QUICK_FOLDS if quick else None)
     parts: dict[str, FurtherCard] = {}
     for component in _commonest_components(model.fleet, table):
         part = fitter.part(
@@ -92,10 +93,11 @@ def _commonest_components(fleet: FleetConfig, table: Labelled) -> list[str]:
 class _Fitter:
     """`part` and `step` give None if there is too little to learn from, and otherwise add to `files`."""
 
-    def __init__(self, model: RiskModel, table: Labelled) -> None:
+    def __init__(self, model: RiskModel, table: Labelled, most_folds: int | None) -> None:
         self.files: dict[str, bytes] = {}
         self._model = model
         self._table = table
+        self._most_folds = most_folds
         self._risk = model.risk(table.rows.values)
         # In log-odds. The wagon's model may be calibrated to the latest period, and the others follow it.
         self._drift = logit(float(self._risk.mean())) - logit(float(table.label.mean()))
@@ -143,7 +145,7 @@ class _Fitter:
         chance[sound] = np.minimum(sound_rows * wanted * hardness / hardness.sum(), 1)
         drawn = scattered(len(table)) < chance
         sampled = table.take(drawn)
-        folds = _few_folds(sampled)
+        folds = _few_folds(sampled)[: self._most_folds]
         if not folds:
             return None
         problem = training_set(self._model.fleet, self._model.coding, sampled)

@@ -50,8 +50,9 @@ def train(
     held_out = table.take(fold.test)
     if kind == "lightgbm":
         with progress("Fitting each part and horizon"):
-            trial = add_further(trial, table.take(fold.train), until=int(held_out.rows.as_of.min()))
-            final = add_further(final, table, trial.model.card)
+            test_start = int(held_out.rows.as_of.min())
+            trial = add_further(trial, table.take(fold.train), until=test_start, quick=quick)
+            final = add_further(final, table, trial.model.card, quick=quick)
     findings = measure_held_out(trial.model, held_out)
     trial_files = trial.files | {CARD: card_bytes(trial.model.card)}
     files = final.files | {TRIAL + name: content for name, content in trial_files.items()}
