@@ -11,7 +11,7 @@ settings.load_profile("seeded")
 
 pytest_plugins = ["tests.services", "tests.harness"]
 
-SERVER_FIXTURES = {"kafka", "redis_server", "apache_only"}
+SERVER_FIXTURES = {"kafka", "redis_server", "apache_only", "schema_registry"}
 
 # Folders and modules whose tests take long, or start servers or a browser without those fixtures.
 SLOW = [

@@ -49,6 +49,9 @@ class Names:
     def group(self) -> str:
         return f"{self.prefix}-workers"
 
+    def source_group(self, source: str) -> str:
+        return f"{self.prefix}-ingest-{source}"
+
     @property
     def alert_stream(self) -> str:
         return f"{self.prefix}:alerts"

@@ -58,19 +58,22 @@ class Settings(BaseSettings):
     forward_ca_file: FilePath | None = None
 
     @classmethod
-    def load(cls, **flags: Any) -> "Settings":
-        """Flags win over the environment. A secret may come from the file that `<NAME>_FILE` names."""
+    def load(cls, stem: str = "WAGONWATCH_", **flags: Any) -> "Settings":
+        """Flags win over the environment. A secret may come from the file that `<NAME>_FILE` names.
+
+        `stem` starts the name of each variable.
+        """
         given = {name: value for name, value in flags.items() if value is not None}
         for name in SECRETS:
             if name in given:
                 continue
-            if secret := _read_secret(f"WAGONWATCH_{name.upper()}_FILE"):
+            if secret := read_secret(f"{stem}{name.upper()}_FILE"):
                 given[name] = secret
         try:
-            settings = cls(**given)
+            settings = cls(_env_prefix=stem, **given)
         except ValidationError as error:
             first = error.errors()[0]
-            raise UserError(f"WAGONWATCH_{str(first['loc'][0]).upper()}: {first['msg']}") from None
+            raise UserError(f"{stem}{str(first['loc'][0]).upper()}: {first['msg']}") from None
         settings._check_kafka()
         settings._check_redis()
         return settings
@@ -151,7 +154,7 @@ class Settings(BaseSettings):
             _tls_context("REDIS", *files)
 
 
-def _read_secret(variable: str) -> str | None:
+def read_secret(variable: str) -> str | None:
     path = os.environ.get(variable)
     if not path:
         return None

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import uvicorn
 
+from wagonwatch.adapters.network import is_loopback
 from wagonwatch.core.errors import UserError
 from wagonwatch.web.app import create_app
-from wagonwatch.web.auth.origin_guard import is_loopback
 from wagonwatch.web.auth.tokens import FORM, Tokens
 from wagonwatch.web.connections import Connections
 from wagonwatch.web.pages import report_model

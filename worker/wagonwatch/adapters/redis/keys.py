@@ -27,6 +27,13 @@ class Keys:
     def launches(self) -> str:
         return f"{self.prefix}:launches"
 
+    @property
+    def bridges(self) -> str:
+        return f"{self.prefix}:bridges"
+
+    def source_retries(self, source: str) -> str:
+        return f"{self.prefix}:ingest:{source}:retries"
+
     def model(self, model_id: str) -> str:
         return f"{self.prefix}:model:{model_id}"
 

@@ -5,7 +5,15 @@ from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, FiniteFloat, PositiveFloat, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    PositiveFloat,
+    field_validator,
+    model_validator,
+)
 
 from wagonwatch.core.config.files import Files
 from wagonwatch.core.config.messages import validated
@@ -32,23 +40,25 @@ Horizon = Annotated[float, Field(gt=0, le=3660)]
 _TABLE_COLUMNS = ("wagon_id", "as_of", "risk", "base_log_odds")
 
 
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f'{name!r} is not a time zone; use a name such as "Europe/Paris"') from None
+    return name
+
+
+ZoneName = Annotated[str, AfterValidator(_known_zone)]
+
+
 class Conventions(Section):
     name: str | None = None
     id_format: Literal["text", "number", "evn", "evn11"] = "text"
     bucket: Literal["1d", "1h"] = "1d"
-    timezone: str = "UTC"
+    timezone: ZoneName = "UTC"
     language: Language = "en"
     max_km_per_day: float = Field(3000, gt=0, le=1e9)
     attributes: tuple[Name, ...] = ()
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            raise ValueError(f'{name!r} is not a time zone; use a name such as "Europe/Paris"') from None
-        return name
 
     @property
     def zone(self) -> ZoneInfo:

@@ -4,7 +4,7 @@ A path says where a value is in the record. In a file it is a column's header.
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -24,9 +24,10 @@ def as_list(given: Any) -> Any:
     return given if isinstance(given, list | tuple) else [given]
 
 
-def _checked_date_format(given: str) -> str:
-    if given and given not in NUMBERED_DATES and not any(year in given for year in ("%Y", "%y", "%F")):
-        raise ValueError('write it with % codes, such as "%d/%m/%Y", or as "excel", "unix" or "unix_ms"')
+def _checked_date_format(given: str, names: tuple[str, ...] = NUMBERED_DATES) -> str:
+    if given and given not in names and not any(year in given for year in ("%Y", "%y", "%F")):
+        listing = ", ".join(f'"{name}"' for name in names[:-1]) + f' or "{names[-1]}"'
+        raise ValueError(f'write it with % codes, such as "%d/%m/%Y", or as {listing}')
     return given
 
 
@@ -84,6 +85,8 @@ def _prefix_key(prefix: str) -> str:
 class FieldMapping(Section):
     """Where one field of an event comes from. A path, or a list of paths, may stand for the whole table."""
 
+    named_formats: ClassVar[tuple[str, ...]] = (WHOLE_MONTH, *NUMBERED_DATES)
+
     # Several paths are joined, with `join` between them.
     path: Words = ()
     join: str | None = None
@@ -107,8 +110,7 @@ class FieldMapping(Section):
             )
         if self.scale == 0:
             raise ValueError("scale must not be 0")
-        if self.format not in (None, WHOLE_MONTH):
-            _checked_date_format(self.format or "")
+        _checked_date_format(self.format or "", self.named_formats)
         WordTable(self.words)
         return self
 

@@ -1,5 +1,6 @@
 """Saying what is wrong in a TOML file, and what to write instead."""
 
+from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
@@ -41,6 +42,9 @@ def _locate(section: type[BaseModel], place: tuple[int | str, ...]) -> tuple[lis
     owner = section
     inside: Any = section
     for part in map(str, place):
+        if get_origin(inside) is UnionType:
+            # An optional table.
+            inside = get_args(inside)[0]
         if isinstance(inside, type) and issubclass(inside, BaseModel):
             owner = inside
             inside = _keys_of(owner).get(part)

@@ -1,12 +1,12 @@
 """Keeping other web pages out: the Host and Origin checks, and the content security policy."""
 
 from collections.abc import Collection
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from wagonwatch.adapters.network import is_loopback
 from wagonwatch.web.errors import error_response
 
 _HEADERS = {
@@ -20,13 +20,6 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cross-Origin-Opener-Policy": "same-origin",
 }
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class OriginGuard:

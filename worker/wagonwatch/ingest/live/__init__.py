@@ -1,0 +1,1 @@
+"""The running bridge: topics and POSTs in, events and dead letters out."""

@@ -1,0 +1,157 @@
+"""Compiling the declaration of one field, or of a filter, into functions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+from wagonwatch.core.config.mapping import WordTable
+from wagonwatch.ingest.config import TIMES, UNITS, MessageField, Source
+from wagonwatch.ingest.mapping import values
+from wagonwatch.ingest.mapping.paths import Getter, Scope, compile_path
+from wagonwatch.ingest.mapping.values import BASE64, Convert, to_text
+from wagonwatch_schemas.fields import MAX_ID_LENGTH, MAX_MAGNITUDE, MAX_TEXT_LENGTH, MAX_TRIP_KM
+
+_WORDS_REMEMBERED = 4096
+
+Filter = Callable[[Any, Scope], bool]
+
+
+class CompiledField(NamedTuple):
+    name: str
+    get: Getter
+    # Never called with None.
+    convert: Convert
+    required: bool
+    # Its paths, for a cause.
+    origin: str
+
+
+def compile_field(
+    name: str, field: MessageField, source: Source, group: str | None = None, required: bool = False
+) -> CompiledField:
+    """`group` is `readings`, `attributes` or `details`, if the field is one of those."""
+    get = _getter(field)
+    convert = _converter(group or name, field, source)
+    if field.format == BASE64:
+        convert = _after(values.from_base64, convert)
+    if field.words:
+        convert = _after(_translator(field.words), convert)
+    if source.missing:
+        convert = _after(_without(source.missing), convert)
+    origin = " and ".join(field.path) or "its constant"
+    return CompiledField(name, get, convert, required or field.required, origin)
+
+
+def _getter(field: MessageField) -> Getter:
+    if field.value is not None:
+        return lambda _item, _scope: field.value
+    getters = [compile_path(path) for path in field.path]
+    get = getters[0] if len(getters) == 1 else _joined(getters, " " if field.join is None else field.join)
+    # A word table may give the empty word a meaning.
+    lists_empty = any("" in listed for listed in field.words.values())
+    default = "" if field.default is None and lists_empty else field.default
+    if default is None:
+        return get
+
+    def get_or_default(item: Any, scope: Scope) -> Any:
+        value = get(item, scope)
+        return default if value is None or value == "" else value
+
+    return get_or_default
+
+
+def _joined(getters: list[Getter], separator: str) -> Getter:
+    def get(item: Any, scope: Scope) -> str | None:
+        texts = [to_text(get_part(item, scope)) for get_part in getters]
+        return separator.join([text for text in texts if text]) or None
+
+    return get
+
+
+def _converter(role: str, field: MessageField, source: Source) -> Convert:
+    zone_name = field.timezone or source.timezone
+    zone = ZoneInfo(zone_name) if zone_name else None
+    scale, offset = UNITS[field.unit] if field.unit else (field.scale, field.offset)
+    if role in TIMES:
+        return values.to_time(field.format, zone)
+    if role == "odometer_km":
+        return values.number_within(0, MAX_MAGNITUDE, scale, offset)
+    if role == "distance_km":
+        return values.number_within(0, MAX_TRIP_KM, scale, offset)
+    if role == "readings" or field.is_numeric:
+        return values.number_within(-MAX_MAGNITUDE, MAX_MAGNITUDE, scale, offset)
+    if field.is_time:
+        return values.to_moment(field.format, zone)
+    return _PLAIN[role]
+
+
+_PLAIN: dict[str, Convert] = {
+    "wagon_id": values.text_up_to(MAX_ID_LENGTH),
+    "name": values.text_up_to(MAX_ID_LENGTH),
+    "event_id": values.key_up_to(MAX_ID_LENGTH),
+    "line": values.key_up_to(MAX_ID_LENGTH),
+    "component": values.text_up_to(MAX_TEXT_LENGTH),
+    "code": values.text_up_to(MAX_TEXT_LENGTH),
+    "kind": values.to_kind,
+    "cancelled": values.to_flag,
+    "retired": values.to_flag,
+    "attributes": values.scalar_up_to(MAX_TEXT_LENGTH),
+    "details": values.scalar_up_to(MAX_TEXT_LENGTH),
+}
+
+
+def _after(first: Convert, second: Convert) -> Convert:
+    def convert(value: Any) -> Any:
+        value = first(value)
+        return None if value is None else second(value)
+
+    return convert
+
+
+def _translator(words: Mapping[str, Sequence[str]]) -> Convert:
+    meaning = _remembering(WordTable(words).meaning)
+
+    def translate(value: Any) -> Any:
+        found = meaning(to_text(value) or "")
+        return value if found is None else found
+
+    return translate
+
+
+def _remembering(look_up: Callable[[str], Any]) -> Callable[[str], Any]:
+    """Only the start of a long text is looked at, so that no cache fills with such texts."""
+    cached = lru_cache(_WORDS_REMEMBERED)(look_up)
+    return lambda word: cached(word[: MAX_TEXT_LENGTH + 1])
+
+
+def _without(missing: Sequence[str]) -> Convert:
+    marks: set[str | float] = {mark.casefold() for mark in missing}
+    for mark in missing:
+        with suppress(ValueError):
+            marks.add(float(mark))
+
+    def convert(value: Any) -> Any:
+        if type(value) is str:
+            return None if value.strip().casefold() in marks else value
+        return None if type(value) in (int, float) and value in marks else value
+
+    return convert
+
+
+def compile_filter(path: str, words: Sequence[str], wanted: bool) -> Filter:
+    """With `wanted`, it passes an item whose value is one of the words. Without, it passes the others."""
+    get = compile_path(path)
+    is_listed = _remembering(WordTable.of(words).__contains__)
+
+    def passes(item: Any, scope: Scope) -> bool:
+        value = get(item, scope)
+        try:
+            word = to_text(value) or ""
+        except ValueError:
+            # A list or an object is only there or not.
+            word = "present" if value else ""
+        return bool(is_listed(word)) == wanted
+
+    return passes
