@@ -2,7 +2,7 @@
 
 Unkeyed events are spread over all partitions, so those of a backlog reach their wagon far out of order. Its
 record must then forget nothing until the rest have come. And a crash may have a record sent on twice, which
-its source position tells.
+its source position tells. The bridge's events are like those in both ways.
 """
 
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import orjson
 from pydantic import TypeAdapter, ValidationError
 
+from wagonwatch.adapters.kafka import positions
 from wagonwatch.adapters.redis.checkpoint import Checkpoint, Headers
 from wagonwatch.core.events.rows import TELEMETRY
 from wagonwatch.core.times import HOUR, MINUTE
@@ -23,6 +24,8 @@ _LIVE = 10 * MINUTE
 _UNORDERED_FOR = HOUR
 # A record that has waited in Kafka for this long is part of a backlog.
 _BACKLOG = HOUR
+# Every commit writes the highest positions, so made-up headers must not add them without end.
+_MAX_MARKS = 4096
 
 
 class Source(NamedTuple):
@@ -72,7 +75,9 @@ class Strays:
             timestamp=record.timestamp,
             keyed=record.key == wagon_id.encode(),
         )
-        return [(_HEADER, orjson.dumps(list(source)))]
+        headers = [(_HEADER, orjson.dumps(list(source)))]
+        bridged = positions.bridge_header(record)
+        return headers if bridged is None else [*headers, (positions.HEADER, bridged)]
 
     def examine(self, batch: DecodedBatch, real_now: int) -> StrayRows:
         """Call it once for each batch of events, before they are applied. It sets their `unordered`."""
@@ -97,11 +102,15 @@ class Strays:
         self, event: Any, record: Any, wagon_id: str, real_now: int, row: int, found: StrayRows
     ) -> None:
         source = _read_source(record)
+        bridged = positions.bridge_header(record)
         keyed = source.keyed if source else record.key == wagon_id.encode()
+        # Whatever the bridge's key, its own source may have been in any order.
+        keyed = keyed and bridged is None
         if source is None and keyed:
             return  # Its headers are its producer's.
         stream = int(event["stream"])
-        if source and self._has_come_before(stream, source):
+        is_copy = source is not None and self._has_come_before(stream, source)
+        if is_copy or (bridged and self._was_bridged_before(stream, source, bridged)):
             found.copies.append(row)
         if stream != TELEMETRY:
             return
@@ -115,10 +124,22 @@ class Strays:
         """A partition sends its records on in order, so the highest offset so far is all that is needed."""
         if source.built_at != self._checkpoint.built_at or not 0 <= source.partition < self._partitions:
             return False
-        name = f"{stream}:{source.partition}"
-        if source.offset <= self._checkpoint.forwarded.get(name, -1):
+        return self._has_reached(f"{stream}:{source.partition}", source.offset)
+
+    def _was_bridged_before(self, stream: int, source: Source | None, header: bytes) -> bool:
+        """Positions rise only among the events that the bridge sent to one partition."""
+        position = positions.read_position(header)
+        if position is None:
+            return False
+        name = f"{stream}:{source.partition if source else self._partition}:{position.origin}"
+        if name not in self._checkpoint.forwarded and len(self._checkpoint.forwarded) >= _MAX_MARKS:
+            return False
+        return self._has_reached(name, position.number)
+
+    def _has_reached(self, name: str, position: int) -> bool:
+        if position <= self._checkpoint.forwarded.get(name, -1):
             return True
-        self._checkpoint.forwarded[name] = source.offset
+        self._checkpoint.forwarded[name] = position
         return False
 
 
