@@ -33,6 +33,11 @@ _PARSERS: dict[int, Callable[[bytes], Any]] = {
 # A zone can push the year 9999 past what Python holds.
 _LAST_SHOWN_TIME = 253_402_214_400_000_000
 _CAUSES_SHOWN = 3
+_FRAMED = Rejected(
+    "invalid",
+    "It has a Schema Registry frame, and this topic takes plain JSON. Send it to a topic of its own, and "
+    "read that with `wagonwatch ingest`: see docs/sources.md.",
+)
 
 
 class Decoder:
@@ -81,7 +86,7 @@ class Decoder:
             try:
                 message = parse(value.removeprefix(codecs.BOM_UTF8))
             except ValidationError as error:
-                others[i] = Rejected("invalid", _cause(error))
+                others[i] = _FRAMED if _is_framed(value) else Rejected("invalid", _cause(error))
                 continue
             if stream == CONTROLS:
                 others[i], times[i] = self._control(message, real_now)
@@ -134,6 +139,11 @@ class Decoder:
             return Rejected("invalid", f"until: an alert can be shelved for {MAX_SHELF_DAYS} days at most.")
         owner = self._owner(action.wagon_id)
         return action.model_copy(update={"wagon_id": owner}) if isinstance(owner, str) else owner
+
+
+def _is_framed(value: bytes) -> bool:
+    """A zero byte, and a schema's id of four. JSON in UTF-16 may also start with a zero."""
+    return len(value) >= 5 and value.startswith(b"\0") and not value.startswith(b"\0{")
 
 
 def _from_the_future(known: int) -> Rejected:
