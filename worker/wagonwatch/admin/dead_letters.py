@@ -12,6 +12,7 @@ from wagonwatch.adapters.redis.client import Client, connect
 from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.core.errors import UserError
+from wagonwatch.ingest.letters import queue_retry
 from wagonwatch_schemas.dead_letters import HEADER, DeadLetter
 
 
@@ -23,7 +24,9 @@ class StoredDeadLetter:
 
     @property
     def name(self) -> str:
-        return f"{self.details.topic}:{self.details.partition}:{self.details.offset}"
+        place = f"{self.details.topic}:{self.details.partition}:{self.details.offset}"
+        source = self.details.source
+        return f"{source.name}:{place}:{source.attempt}" if source else place
 
 
 async def _read(
@@ -98,12 +101,16 @@ async def retry_dead_letters(
                 for found in batch
                 if (not names or found.name in names)
                 and (found.name in mended or not found.details.truncated)
-                and found.details.topic in broker.names.inputs
+                and (found.details.source or found.details.topic in broker.names.inputs)
             ]
             messages: defaultdict[TopicPartition, list[KafkaMessage]] = defaultdict(list)
             for found in wanted:
-                source = TopicPartition(found.details.topic, found.details.partition)
-                messages[source].append((found.key, mended.get(found.name, found.value), ()))
+                value = mended.get(found.name, found.value)
+                if found.details.source:
+                    await queue_retry(client, Keys(settings.prefix), found.details, found.key, value or b"")
+                else:
+                    source = TopicPartition(found.details.topic, found.details.partition)
+                    messages[source].append((found.key, value, ()))
             await broker.send_all(messages)
             if wanted:
                 await client.sadd(Keys(settings.prefix).retried, *(found.name for found in wanted))

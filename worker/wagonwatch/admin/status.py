@@ -20,6 +20,7 @@ from wagonwatch.adapters.settings import Settings
 from wagonwatch.adapters.terminal.progress import notice
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.times import to_iso
+from wagonwatch.ingest.reports import describe_sources, has_work, read_source_status
 
 _NOTICE_SECONDS = 5
 _POLL_SECONDS = 0.1
@@ -31,14 +32,17 @@ async def read_status(settings: Settings, wait: bool = False, timeout: float | N
         hazards, _ = await asyncio.to_thread(inspect_topics, settings)
         started = noticed = time.monotonic()
         while True:
+            # The bridges come first, since what they pass on adds to the workers' lag.
+            sources = await read_source_status(client, registry.keys, broker)
             overview = await read_overview(client, registry.keys, await registry.read())
             kafka = await read_kafka_lag(broker, overview)
             lag = sum((kafka.lag or {}).values())
-            drained = not overview.is_busy and not lag
+            drained = not overview.is_busy and not lag and not has_work(sources)
             drained = drained and await outputs_agree(client, registry.keys, broker, overview)
             if drained or not wait:
                 status = _as_json(overview, kafka, broker.partitions, drained)
-                return status | {"topic_problems": list(map(str, hazards))}
+                return status | {"sources": sources, "topic_problems": list(map(str, hazards))}
+            lag += sum(source["lag"] for source in sources.values())
             state = f"{lag:,} messages to go, {len(overview.workers)} workers running"
             if timeout is not None and time.monotonic() - started > timeout:
                 raise UserError(f"Not caught up after {timeout:g} s: {state}.")
@@ -91,6 +95,7 @@ def describe_status(status: dict[str, Any]) -> str:
         ("Open alerts", f"{status['open_alerts']:,}"),
         ("Dead letters", f"{status['dead_letters']:,}"),
     ]
+    lines += describe_sources(status["sources"])
     if status["waiting_events"]:
         lines.append(("Waiting", f"{status['waiting_events']:,} events are ahead of the clock"))
     for index, (name, count) in enumerate(status["unused_fields"].items()):
