@@ -48,9 +48,10 @@ def find_topic(name: str, source: Source, settings: Settings) -> SourceTopic:
         with admin(cluster) as client:
             (found,) = client.describe_topics([source.topic])
     except UserError as error:
-        advice = str(error).replace(stem, "WAGONWATCH_").replace("WAGONWATCH_KAFKA_", f"{stem}KAFKA_")
+        advice = str(error).replace(stem, "WAGONWATCH_")
         if source.kafka:
             advice = advice.replace("WAGONWATCH_KAFKA or --kafka", "its key kafka")
+        advice = advice.replace("WAGONWATCH_KAFKA", f"{stem}KAFKA")
         raise UserError(f"sources.{name}: {advice}") from None
     if issubclass(errors.for_code(found["error_code"]), errors.AuthorizationError):
         raise UserError(f"sources.{name}.topic: let this Kafka user read {source.topic}.")
