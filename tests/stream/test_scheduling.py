@@ -13,8 +13,8 @@ from wagonwatch.stream.partition import task
 from wagonwatch.stream.partition.processor import PartitionProcessor
 task._COMMIT_SECONDS = task._HEARTBEAT_SECONDS = 600
 apply = PartitionProcessor._apply_events
-def telling(processor, batch, now):
-    apply(processor, batch, now)
+def telling(processor, batch, *times):
+    apply(processor, batch, *times)
     print("Applied" * len(batch), flush=True)
 PartitionProcessor._apply_events = telling
 main()

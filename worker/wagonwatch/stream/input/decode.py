@@ -55,7 +55,8 @@ class Decoder:
         rows = batch.events.rows
         rows["wagon"] = np.arange(len(records))
         rows["stream"] = stream
-        rows["sent"] = np.clip([record.timestamp for record in records], 0, _LAST_SHOWN_TIME // 1000) * 1000
+        timestamps = np.array([record.timestamp for record in records], np.int64)
+        rows["sent"] = np.minimum(np.maximum(timestamps, 0), _LAST_SHOWN_TIME // 1000) * 1000
         reader = FieldReader(self.encoder, batch, self.unused)
         # Control messages yield no event, so any reader will do for them.
         read = {REGISTER: reader.register, TELEMETRY: reader.telemetry}.get(stream, reader.maintenance)

@@ -46,11 +46,11 @@ class PartitionClock:
         times: Ints = np.maximum.accumulate(arrival_times(events, real_now))
         return np.maximum(times, self._wall_time)
 
-    def due_until(self, events: Rows, real_now: int) -> int | Ints:
+    def due_until(self, arrivals: Ints, real_now: int) -> int | Ints:
         """An event dated later than this must wait for its time. Under an events clock, none waits."""
         if not self.is_wall:
             return FOREVER - 1
-        return np.minimum(self.arrivals(events, real_now) + SKEW, real_now)
+        return np.minimum(arrivals + SKEW, real_now)
 
     def start(self, time: int, real_now: int) -> None:
         """Set a wall clock that has never run."""
@@ -58,8 +58,9 @@ class PartitionClock:
             self._wall_time = max(time, real_now - _EARLIEST_START)
 
     def move_to(self, time: int) -> None:
-        """For a wall clock, which never goes back."""
-        self._wall_time = max(self._wall_time, time)
+        """Only a wall clock moves, and never back."""
+        if self.is_wall:
+            self._wall_time = max(self._wall_time, time)
 
     def tick_at(self, midnight: int) -> None:
         self._checkpoint.tick = midnight

@@ -199,13 +199,16 @@ class PartitionProcessor:
                 batch = self.merger.take(self.decoder, real_now, BATCH, by_arrival=self.clock.is_wall)
             if not batch:
                 break
+            arrivals = self.clock.arrivals(batch.events.rows, real_now)
             if self.clock.is_wall:
-                arrivals = self.clock.arrivals(batch.events.rows, real_now)
                 if self._pass_time(int(arrivals[0]), real_now):
                     worked = True
                     break
-                batch = batch.take(slice(self._count_before_next_due(batch, arrivals)))
-            count = self._process_batch(batch, real_now)
+                count = self._count_before_next_due(batch, arrivals)
+                if count < len(batch):
+                    batch = batch.take(slice(count))
+                    arrivals = arrivals[:count]
+            count = self._process_batch(batch, arrivals, real_now)
             self.merger.consume(batch.take(slice(count)))
             taken += count
             if not self.merger.lag:
@@ -266,7 +269,9 @@ class PartitionProcessor:
     def _release_delayed(self, until: int, real_now: int) -> bool:
         due = self.delayed.release(until, BATCH)
         if due:
-            self._unsaved_records += self._process_batch(self._decode_delayed(due, real_now), real_now)
+            batch = self._decode_delayed(due, real_now)
+            arrivals = self.clock.arrivals(batch.events.rows, real_now)
+            self._unsaved_records += self._process_batch(batch, arrivals, real_now)
         return bool(due)
 
     def _decode_delayed(self, due: list[DelayedEvent], real_now: int) -> DecodedBatch:
@@ -279,11 +284,11 @@ class PartitionProcessor:
             ranks.append(np.array([event.known for event in events]))
         return merge(parts, ranks)
 
-    def _process_batch(self, batch: DecodedBatch, real_now: int) -> int:
+    def _process_batch(self, batch: DecodedBatch, arrivals: Ints, real_now: int) -> int:
         """Returns how many records it got through: a control message may hold up the rest."""
-        is_due_event = batch.are_events(self.clock.due_until(batch.events.rows, real_now))
+        is_due_event = batch.are_events(self.clock.due_until(arrivals, real_now))
         if is_due_event.all():
-            self._apply_events(batch, real_now)
+            self._apply_events(batch, arrivals, real_now)
             return len(batch)
         # Events are applied in runs, each of which ends at a control message.
         start = 0
@@ -294,13 +299,15 @@ class PartitionProcessor:
             elif isinstance(item.content, Rejected | Repartition):
                 self._divert(item, real_now)
             else:
-                self._apply_events(batch.take(start + np.flatnonzero(is_due_event[start:row])), real_now)
-                self._move_clock(batch.events.rows[row : row + 1], real_now)
+                run = start + np.flatnonzero(is_due_event[start:row])
+                self._apply_events(batch.take(run), arrivals[run], real_now)
+                self.clock.move_to(int(arrivals[row]))
                 self._apply_control(item)
                 start = row + 1
                 if self._input_is_blocked:
                     return start
-        self._apply_events(batch.take(start + np.flatnonzero(is_due_event[start:])), real_now)
+        run = start + np.flatnonzero(is_due_event[start:])
+        self._apply_events(batch.take(run), arrivals[run], real_now)
         return len(batch)
 
     def _delay(self, item: DecodedRecord) -> None:
@@ -322,34 +329,24 @@ class PartitionProcessor:
     def _judges_live(self) -> bool:
         return self.clock.is_wall and not self.engine.alerts_suspended
 
-    def _move_clock(self, events: Rows, real_now: int) -> Ints:
-        """Move a wall clock past these. Returns the time as of which each is judged."""
-        if not self.clock.is_wall:
-            return np.full(len(events), self.clock.now)
-        arrivals = self.clock.arrivals(events, real_now)
-        self.clock.move_to(int(arrivals[-1]))
-        return arrivals
-
-    def _admit(self, batch: DecodedBatch) -> DecodedBatch:
-        """The batch without the events of wagons for which there is no room."""
-        refused = find_unadmitted(batch.events, self.engine.states.slots, self._max_wagons)
-        for row in refused:
-            self._diverted.reject(batch[row], NO_ROOM_FOR_WAGON)
-        return batch.take(np.delete(np.arange(len(batch)), refused)) if refused else batch
-
-    def _apply_events(self, batch: DecodedBatch, real_now: int) -> None:
-        batch = self._admit(batch)
+    def _apply_events(self, batch: DecodedBatch, arrivals: Ints, real_now: int) -> None:
+        if unadmitted := find_unadmitted(batch.events, self.engine.states.slots, self._max_wagons):
+            for row in unadmitted:
+                self._diverted.reject(batch[row], NO_ROOM_FOR_WAGON)
+            batch = batch.take(np.delete(np.arange(len(batch)), unadmitted))
+            arrivals = np.delete(arrivals, unadmitted)
         if not batch:
             return
         strays = self._strays.examine(batch, real_now)
-        times = self._move_clock(batch.events.rows, real_now)
+        self.clock.move_to(int(arrivals[-1]))
         scored: bool | Rows = True
         if self._judges_live:
             if strays.out_of_turn:
                 self._history.await_forwarded(real_now)
-            scored = self._history.choose_scored(batch.events, times, strays.out_of_turn)
+            scored = self._history.choose_scored(batch.events, arrivals, strays.out_of_turn)
+        now = arrivals if self.clock.is_wall else self.clock.now
         with metrics.stage("score"):
-            outcomes = self.engine.process(batch.events, times, scored)
+            outcomes = self.engine.process(batch.events, now, scored)
         self._catch_up.mark_exported_as_repeats(outcomes, batch.events.rows)
         if strays.copies:
             # The first copy was applied or has its dead letter, whatever the record can tell of this one.
