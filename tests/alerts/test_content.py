@@ -113,8 +113,8 @@ def test_why_now_names_a_new_model(before):
     assert [(move["cause"], move["change"]) for move in data["why_now"]] == [("model", pytest.approx(1.5))]
 
 
-def worn(heat, km, base=0):
-    harness = EngineHarness(linear_model({"km_since_brakes": 1e-4}, base=base))
+def worn(heat, km, base=0, extra=""):
+    harness = EngineHarness(linear_model({"km_since_brakes": 1e-4}, base=base, extra=extra))
     harness.readings(0, odometer_km=0, heat=-6)
     harness.work(0.5, component="brake")
     (data,) = harness.readings(20, odometer_km=km, heat=heat)
@@ -133,6 +133,14 @@ def test_the_cheapest_work_that_clears_comes_first_and_its_estimate_comes_true()
 def test_cheap_work_on_a_sound_part_is_not_advised_for_a_bad_one():
     _, data = worn(heat=-1.5, km=7000)
     assert data["actions"][0]["work_orders"] == ["bearing"]
+
+
+@pytest.mark.parametrize(("cost", "advised"), [("cost = 50", ["cooling"]), ("", ["bearing"])])
+def test_work_is_advised_only_if_it_has_a_cost(cost, advised):
+    extra = f'[work_orders.cooling]\ncomponent = "cooler"\nrenews = ["heat"]\n{cost}'
+    _, data = worn(heat=-1.5, km=7000, extra=extra)
+    assert data["actions"][0]["work_orders"] == advised
+    assert any("cooling" in action["work_orders"] for action in data["actions"]) == bool(cost)
 
 
 def test_two_orders_are_named_when_neither_is_enough():

@@ -75,7 +75,7 @@ class OrderScope:
         """The orders that name it, and those that name no other part and share its features."""
         named = {name: folded(order.component or "") for name, order in self._orders.items()}
         direct = {name for name in named if named[name] == folded(component)}
-        features = _own_features(fleet, WorkOrder(component=component, cost=0))
+        features = _own_features(fleet, WorkOrder(component=component))
         features = features.union(*(own[name] for name in direct))
         parts = set(map(folded, components))
         return direct | {name for name in named if named[name] not in parts and own[name] & features}

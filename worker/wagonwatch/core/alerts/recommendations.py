@@ -46,23 +46,25 @@ class Recommender:
         self.model = scoring.model
         self.wording = wording
         self.orders = scoring.model.fleet.work_orders
+        self._order_costs = scoring.model.fleet.order_costs
         self.scope = OrderScope(self.model.fleet, list(self.model.card.parts))
         several: list[tuple[str, ...]] = []
         for size in range(2, _MOST_IN_A_SET + 1):
-            several += combinations(self.orders, size)
+            several += combinations(self._order_costs, size)
         # Single orders come first, so that set `i` is order `i` alone. No set is cheaper than a part of it,
         # so those parts are all tried too.
         sets = [(name,) for name in self.orders] + sorted(several, key=self._cost)[:_MOST_SETS]
         self._simulation = WorkOrderSimulation(scoring, sets)
         self._sets = [frozenset(orders) for orders in sets]
-        self._costs = {frozenset(orders): self._cost(orders) for orders in sets}
+        priced = (orders for orders in sets if self._order_costs.keys() >= set(orders))
+        self._costs = {frozenset(orders): self._cost(orders) for orders in priced}
         renewed_by = scoring.specs["renewed_by"][: len(self.model.fleet.features)]
         # For each order and feature, whether the order renews the part that the feature measures.
         self._renewed = renewed_by >> np.arange(len(self.orders))[:, None] & 1 != 0
 
     def recommend(self, wagon: ScoredWagon, parts: list[Json]) -> Recommendation:
         """What would lower the model's risk. `parts` are those that the wagon's message names."""
-        if not self.orders:
+        if not self._order_costs:
             return Recommendation([], None)
         phrases = self.wording.phrases
         clear_at = self.model.card.thresholds.clear_at
@@ -79,7 +81,7 @@ class Recommender:
             needed = self._on_the_worst_part(inputs)
             allowed = set(self.orders)
         allowed -= self.just_done(wagon)
-        useful = [orders for orders in self._sets if orders <= allowed and _all_earn(orders, outcomes)]
+        useful = [orders for orders in self._costs if orders <= allowed and _all_earn(orders, outcomes)]
         actions = [self._describe(orders, outcomes) for orders in self._choose(useful, needed, outcomes)]
         if actions and actions[0]["clears"]:
             return Recommendation(actions, phrases["clears"].format(self.name(actions[0]["work_orders"])))
@@ -98,7 +100,7 @@ class Recommender:
         return " + ".join(self.wording.label(self.orders[n].label) or n.replace("_", " ") for n in orders)
 
     def _cost(self, orders: Sequence[str]) -> float:
-        return sum(self.orders[name].cost for name in orders)
+        return sum(self._order_costs[name] for name in orders)
 
     def _try_all(self, wagon: ScoredWagon) -> tuple[dict[Orders, _Outcome], Floats]:
         """The outcome of each set, and the inputs after it."""

@@ -52,10 +52,10 @@ class RuleWork:
     def _for_a_check(self, wagon: ScoredWagon) -> Json:
         """A lone reading calls for no work. Readings that are believed call for the cheapest renewal."""
         inputs = wagon.scored.inputs
-        orders = self._model.fleet.work_orders
+        costs = self._model.fleet.order_costs
         is_believed = inputs.unfamiliar[wagon.row] & (inputs.doubts[wagon.row] == SOUND)
         renewing = self._recommender.renewing(is_believed) - self._recommender.just_done(wagon)
-        cheapest_first = sorted(renewing, key=lambda name: (orders[name].cost, name))
+        cheapest_first = sorted(renewing & costs.keys(), key=lambda name: (costs[name], name))
         tried = self._try(tuple((name,) for name in cheapest_first), False, wagon)
         actions = [action for action in tried if action["clears"]][:1]
         phrases = self._wording.phrases

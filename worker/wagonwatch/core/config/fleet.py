@@ -130,7 +130,7 @@ class WorkOrder(Section):
     kind: Kind = "repair"
     component: str | None = None
     code: str | None = None
-    cost: float = Field(ge=0, allow_inf_nan=False)
+    cost: float | None = Field(None, ge=0, allow_inf_nan=False)
     label: Label = None
     renews: tuple[Pattern, ...] = ()
     details: dict[Name, FiniteFloat | Text] = Field({})
@@ -176,7 +176,7 @@ class FleetConfig(Section):
 
     @model_validator(mode="after")
     def _rules_name_what_exists(self) -> Self:
-        check_rules(self.rules, FeatureColumns(self.features), self.work_orders)
+        check_rules(self.rules, FeatureColumns(self.features), self.order_costs)
         return self
 
     @model_validator(mode="after")
@@ -188,6 +188,11 @@ class FleetConfig(Section):
                 if detail in numbers and (isinstance(value, str) or abs(value) > MAX_MAGNITUDE):
                     raise ValueError(f"work_orders.{name}.details.{detail}: a feature needs a number here")
         return self
+
+    @cached_property
+    def order_costs(self) -> dict[str, float]:
+        """The work orders that can be suggested. One with no cost only says which readings it renews."""
+        return {name: order.cost for name, order in self.work_orders.items() if order.cost is not None}
 
     @cached_property
     def feature_names(self) -> list[str]:

@@ -43,5 +43,5 @@ def check_rules(
         if rule.work_order is not None and rule.work_order not in work_orders:
             remedy = suggest(rule.work_order, list(work_orders)) if work_orders else "Add it to work_orders."
             raise ValueError(
-                f"rules.{name}.work_order: {rule.work_order!r} is not a work order. {remedy[:-1]}"
+                f"rules.{name}.work_order: {rule.work_order!r} is not a work order with a cost. {remedy[:-1]}"
             )

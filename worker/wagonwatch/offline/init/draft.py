@@ -89,7 +89,7 @@ class Draft:
         for component in self._new_work_orders:
             self.tasks.append(
                 f"Work on {listed([component])} seems to set some readings back. Under [work_orders], check "
-                "which it renews, and give its cost."
+                "which it renews. Give its cost if alerts are to suggest it."
             )
 
     def text(self) -> str:
@@ -149,7 +149,7 @@ class Draft:
         for component, readings in self._new_work_orders.items():
             toml.section("work_orders", component)
             toml.put("component", component)
-            toml.put("cost", 0, "Give the usual cost")
+            toml.put("cost", 1000, "Alerts suggest this work once it has a cost", commented_out=True)
             toml.put("renews", readings)
 
     def _features_of_rules(self) -> dict[str, Any]:

@@ -98,8 +98,8 @@ async def read_model(request: Request, live: LiveFleetDep) -> LiveModel:
         slots_per_week=fleet.alerts.slots_per_week,
         features=features,
         work_orders=[
-            WorkOrderInfo(name=name, label=writer.recommender.name([name]), cost=order.cost)
-            for name, order in fleet.work_orders.items()
+            WorkOrderInfo(name=name, label=writer.recommender.name([name]), cost=cost)
+            for name, cost in fleet.order_costs.items()
         ],
         attributes=live.attributes,
         rollouts=[

@@ -63,7 +63,7 @@ def _suppose(wagon: Inspection, given: Supposition) -> WhatIf:
     wording = wagon.runtime.writer.wording
     orders = list(dict.fromkeys(given.work_orders))
     for name in orders:
-        _index_of(name, list(model.fleet.work_orders), "work order")
+        _index_of(name, list(model.fleet.order_costs), "work order")
     inputs = wagon.effective.copy()
     if orders:
         simulation = WorkOrderSimulation(wagon.runtime.scoring, [orders])
@@ -82,7 +82,7 @@ def _suppose(wagon: Inspection, given: Supposition) -> WhatIf:
         **after,
         risk_before=model.risk(wagon.effective[None])[0],
         clears=after["risk"] < model.card.thresholds.clear_at,
-        cost=sum(model.fleet.work_orders[name].cost for name in orders),
+        cost=sum(model.fleet.order_costs[name] for name in orders),
         cautions=cautions,
         curve=None if given.curve is None else _curve(wagon, inputs, given.curve),
     )

@@ -74,7 +74,7 @@ def avoidable_costs(fleet: FleetConfig, risk: Floats, risk_after: Floats, cost: 
     """The expected cost of failure that the suggested work removes, less its own. NaN where unknown."""
     miss = fleet.alerts.miss_cost or np.nan
     visit = fleet.alerts.visit_cost or np.nan
-    return (risk - risk_after) * miss - cost if fleet.work_orders else risk * miss - visit
+    return (risk - risk_after) * miss - cost if fleet.order_costs else risk * miss - visit
 
 
 class Selection:
@@ -118,7 +118,7 @@ class Selection:
         slots = [slot for _, _, slot in first]
         numbers = {name: column[slots] for name, column in self.alerts.numbers.items()}
         priced = self.fleet.alerts.miss_cost
-        worked = self.fleet.work_orders
+        worked = self.fleet.order_costs
         return [wagon_id for _, wagon_id, _ in first], Plan(
             wagons=len(first),
             expected_failures=numbers["risk"].sum(),
