@@ -72,7 +72,8 @@ def test_it_says_what_it_cannot_guess(tmp_path):
 
     assert '"Damage"' in told("wagon_id,time,kind\nA,2024-01-01,Damage\nA,2024-01-02,PM\n")
     assert read_fleet(tmp_path)[0].files.kinds.preventive == ("PM",)
-    assert "give the header of time" in told("wagon_id,Closed,kind\nA,2024-01-01,failure\n")
+    two_dates = "wagon_id,Begun,Closed,kind\nA,2023-12-30,2024-01-01,failure\n"
+    assert "give the header of time" in told(two_dates)
     assert "date_format" in told("wagon_id,time,kind\nA,01/02/2024,failure\n")
     assert "is read as km" in told("wagon_id,time,kind,Mileage\nA,2024-01-01,failure,5\n")
     assert "now repair" in told("wagon_id,time,kind\nA,2024-01-01,repair\n")

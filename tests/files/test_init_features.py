@@ -32,6 +32,7 @@ def test_a_keeper_gets_features_for_the_planted_effects(keeper):
     assert " - 0.00" in fleet.features["lowest_axle_flange_mm_by_today"].formula
     assert "* km_a_day *" in fleet.features["last_loaded_km_after_km_run"].formula
     assert fleet.work_orders["wheelset"].renews == ("axle*_flange_mm",)
+    assert fleet.work_orders["wheelset"].cost is None
     assert fleet.features["code_1_3_visits_365d"].code == ("1.3.*",)
     assert fleet.conventions.bucket == "1d"
 
@@ -106,3 +107,42 @@ def test_the_distance_and_days_left_to_a_limit(tmp_path):
 def test_a_due_date_as_of_the_export_is_left_out(tmp_path):
     told = init(tmp_path, FAILURE | {"wagons.csv": "wagon_id,revision_due\nA,2024-06-11\n"}).output
     assert "revision_due: its value on the day of the export" in told
+
+
+def test_personal_data_reaches_neither_a_feature_nor_the_file(tmp_path):
+    files = {
+        "wagons.csv": "wagon_id,Holder,Series\nA,pat@example.org,Eanos\n",
+        "telemetry.csv": "wagon_id,time,Prüfer,Personalnummer,Microphone\nA,2024-05-30,Pat Doe,70123,61\n",
+        "maintenance.csv": "wagon_id,time,kind,REPORTEDBY,Workshop\nA,2024-05-20,failure,Pat Doe,North\n",
+    }
+    told = init(tmp_path, files).output
+    for column in ("holder", "prüfer", "personalnummer", "reportedby"):
+        assert f"{column}: it seems to be personal data" in told
+    assert "Pat Doe" not in (tmp_path / "fleet.toml").read_text()
+    found = features_on(tmp_path, "2024-06-01")
+    assert (found["series"], found["last_workshop"], found["microphone_max_7d"]) == ("Eanos", "North", 61)
+    assert not {"pat@example.org", "Pat Doe", 70123} & set(found.values())
+
+
+def test_names_without_spaces_hide_no_leak_or_id(tmp_path):
+    files = {
+        "asset.csv": "ASSETNUM,SERIALNUM,INSTALLDATE,TOTDOWNTIME,YTDCOST,LASTPMKM\nA,81,2024-05-22,5,9,70\n",
+        "workorder.csv": "ASSETNUM,WORKTYPE,REPORTDATE,ACTLABHRS,ACTMATCOST,GLACCOUNT\n"
+        "A,Breakdown,2024-05-25,3,90,6100\n",
+    }
+    init(tmp_path, files)
+    fleet = read_fleet(tmp_path)[0]
+    assert {getattr(feature, "attribute", None) for feature in fleet.features.values()} == {
+        "installdate",
+        None,
+    }
+    assert details_used(fleet) == {"glaccount"}
+    assert fleet.features["last_glaccount"].categorical
+
+
+def test_a_row_for_each_wheel_gives_the_thinnest(tmp_path):
+    rows = "wagon_id,time,axle,flange,diameter\n"
+    for day, flanges in (("2024-03-01", (30, 28, 31)), ("2024-05-01", (29, 26, 30))):
+        rows += "".join(f"A,{day},{axle},{flange},900\n" for axle, flange in enumerate(flanges))
+    assert "axle: it is an id, a code or a place" in init(tmp_path, FAILURE | {"telemetry.csv": rows}).output
+    assert features_on(tmp_path, "2024-06-01")["flange_min_122d"] == 26

@@ -161,3 +161,24 @@ def test_ids_that_the_files_pad_differently_get_a_format(tmp_path):
     }
     init(tmp_path, files)
     assert read_fleet(tmp_path)[0].conventions.id_format == "number"
+
+
+def test_french_headers_are_known_with_their_particles(tmp_path):
+    orders = (
+        "N° de wagon;Date d'intervention;Date de saisie;Type d'intervention\nA;20/05/2024;22/05/2024;Panne\n"
+    )
+    init(tmp_path, {"interventions.csv": orders})
+    assert features_on(tmp_path, "2024-06-01")["days_since_failure"] == 12
+
+
+def test_the_only_date_that_could_be_the_time_is_taken(tmp_path):
+    orders = "Wagon,Type,Uitgevoerd,Next due,Weight\nA,failure,2024-05-20,2025-01-01,2000\n"
+    assert '"Uitgevoerd" is taken for the time' in init(tmp_path, {"orders.csv": orders}).output
+    assert features_on(tmp_path, "2024-06-01")["days_since_failure"] == 12
+
+
+def test_drafting_again_loses_no_feature_that_the_user_wrote(tmp_path):
+    init(tmp_path, FAILURE)
+    edit(tmp_path, "[features.age]", "[features.my_own]")
+    assert CliRunner().invoke(main, ["init", str(tmp_path), "--force"]).exit_code == 0
+    assert "[features.my_own]" in (tmp_path / "fleet.toml.bak").read_text()

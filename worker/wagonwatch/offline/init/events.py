@@ -19,7 +19,7 @@ from wagonwatch.core.events.filters import Filter
 from wagonwatch.offline.init import order_features, reading_features, register_features, vocabulary
 from wagonwatch.offline.init.exports import Export
 from wagonwatch.offline.init.hindsight import Hindsight
-from wagonwatch.offline.init.proposals import Proposals, as_numbers
+from wagonwatch.offline.init.proposals import PERSONAL, Proposals, as_numbers, is_personal
 
 _SAMPLE = 5000
 
@@ -102,7 +102,9 @@ def _name_dropped_readings(proposals: Proposals, history: History, exports: list
                 continue
             cells = export.cells(header, _SAMPLE).drop_nulls()
             words = cells.filter(as_numbers(cells).is_null())
-            if len(words):
+            if is_personal(name, cells):
+                proposals.leave_out("telemetry", name, PERSONAL)
+            elif len(words):
                 proposals.leave_out("telemetry", name, f"{words[0][:60]!r} is not a number")
             else:
                 proposals.leave_out("telemetry", name, 'its numbers need decimal = "." or "," under [files]')

@@ -12,6 +12,8 @@ from wagonwatch.adapters.files.columns import Columns, squeezed
 from wagonwatch.adapters.files.limits import REQUIRED
 from wagonwatch.adapters.files.sheet import Sheet
 from wagonwatch.core.config.files import Source, Table
+from wagonwatch.core.naming import plain_name
+from wagonwatch.offline.init import vocabulary
 
 _LISTED = 30
 
@@ -64,7 +66,7 @@ class Export:
     def header_among(self, known: list[str] | tuple[str, ...]) -> str | None:
         """The header that is the first of these names, unless two columns share it."""
         for name in known:
-            found = [header for header in self.headers if squeezed(header) == name]
+            found = [header for header in self.headers if name in header_keys(header)]
             if found:
                 return None if found[1:] else found[0]
         return None
@@ -84,6 +86,12 @@ class Export:
     def words(self, header: str) -> list[str]:
         """A column's different values, less the header itself, which stands again in joined exports."""
         return [word for word in self.cells(header).drop_nulls().unique().sort() if word != header]
+
+
+def header_keys(header: str) -> set[str]:
+    """The spellings under which the vocabulary may list a header."""
+    words = plain_name(header).split("_")
+    return {squeezed(header), "".join(word for word in words if word not in vocabulary.PARTICLES)}
 
 
 def listed(words: list[str]) -> str:

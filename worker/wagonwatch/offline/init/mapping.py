@@ -10,7 +10,7 @@ from wagonwatch.core.config.mapping import WHOLE_MONTH
 from wagonwatch.core.naming import vehicle_number
 from wagonwatch.offline.init import vocabulary
 from wagonwatch.offline.init.exports import Export, listed
-from wagonwatch.offline.init.proposals import is_coded, not_numbers
+from wagonwatch.offline.init.proposals import is_coded, not_dates, not_numbers
 
 _DISTANCES = ("odometer_km", "distance_km")
 _SAMPLE = 5000
@@ -62,6 +62,8 @@ def _guess_columns(export: Export) -> None:
 def _guess_time(export: Export) -> None:
     if export.table == "wagons":
         return
+    if "time" in export.lacking:
+        _take_only_date(export)
     day = export.header_among(vocabulary.DAY_COLUMNS)
     clock = export.header_among(vocabulary.CLOCK_COLUMNS)
     if day and clock:
@@ -71,6 +73,18 @@ def _guess_time(export: Export) -> None:
     month = export.header_among(vocabulary.MONTH_COLUMNS)
     if month and export.fields.get("time") == [month]:
         export.map("time", {"path": month, "format": WHOLE_MONTH})
+
+
+def _take_only_date(export: Export) -> None:
+    dates = []
+    for name, header in export.further.items():
+        sample = export.cells(header, _SAMPLE).drop_nulls()
+        is_date = not_dates(sample) == [] and not_numbers(sample) is None
+        if is_date and not re.search(f"{vocabulary.DUE}|{vocabulary.BIRTH}", name):
+            dates.append(header)
+    if len(dates) == 1:
+        export.map("time", dates[0])
+        export.notes.append(f"{listed(dates)} is taken for the time, as no other column could be.")
 
 
 def _guess_long(export: Export) -> None:

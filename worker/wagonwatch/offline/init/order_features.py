@@ -8,10 +8,12 @@ from wagonwatch.adapters.files.history import MAINTENANCE
 from wagonwatch.offline.init import vocabulary
 from wagonwatch.offline.init.hindsight import Hindsight
 from wagonwatch.offline.init.proposals import (
+    PERSONAL,
     Proposals,
     as_numbers,
     has_few_values,
     is_coded,
+    is_personal,
     not_dates,
     not_numbers,
 )
@@ -110,12 +112,16 @@ def _from_number(proposals: Proposals, name: str, steps: pl.DataFrame, pace: Pac
 def _unusable(name: str, text: pl.Series, *, numeric: bool) -> str | None:
     if text.is_empty():
         return "it is empty"
+    if is_personal(name, text):
+        return PERSONAL
     if re.search(vocabulary.IDS, name):
         return "it is an id"
     if numeric:
         strays = not_numbers(text)
         return f"{strays[0]!r} is not a number" if strays else None
     if not is_coded(name, text) and not_dates(text) is not None:
+        if re.search(vocabulary.DUE, name):
+            return "a due date counts only in the register, on rows with the time from which it held"
         return "it is a date. If the order was entered then, map it to recorded_at"
     if re.search(vocabulary.FREE_TEXT, name) or not has_few_values(text):
         return "it is free text or has too many different values to learn from"

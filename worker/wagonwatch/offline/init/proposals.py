@@ -17,6 +17,8 @@ from wagonwatch.offline.init import vocabulary
 _MAX_CATEGORIES = 100
 # A column is one of numbers or of dates when at least this share of its filled cells are.
 _MOST = 0.7
+# A model folder keeps its categories, and alerts quote them to every consumer.
+PERSONAL = "it seems to be personal data, which the model and its alerts would show"
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,10 @@ def _strays(text: pl.Series, good: pl.Series) -> list[str] | None:
 def is_coded(name: str, text: pl.Series) -> bool:
     """Are its values labels, even if they are written in digits?"""
     return bool(re.search(vocabulary.CODES, name) or text.str.contains(r"^0\d+$").any())
+
+
+def is_personal(name: str, text: pl.Series) -> bool:
+    return bool(re.search(vocabulary.PEOPLE, name) or text.str.contains(vocabulary.EMAIL_ADDRESS).any())
 
 
 def has_few_values(text: pl.Series) -> bool:

@@ -12,7 +12,7 @@ from wagonwatch.adapters.files.history import History
 from wagonwatch.core.config.mapping import as_list
 from wagonwatch.offline.init import vocabulary
 from wagonwatch.offline.init.order_features import work_on
-from wagonwatch.offline.init.proposals import Proposals
+from wagonwatch.offline.init.proposals import PERSONAL, Proposals
 from wagonwatch.offline.init.trends import (
     Pace,
     carry_forward,
@@ -26,6 +26,7 @@ _MAX_READINGS = 60
 # A reading that comes less often than this is a measurement, for which short windows are mostly empty.
 _OCCASIONAL_DAYS = 7
 _HOUR_IN_DAYS = 1 / 24
+_LONGEST_WINDOW_DAYS = 3650
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ def from_readings(proposals: Proposals, history: History, pace: Pace | None, *, 
     for name in history.readings:
         if not history.telemetry[name].count():
             proposals.leave_out("telemetry", name, "it holds no number")
+        elif re.search(vocabulary.PEOPLE, name):
+            proposals.leave_out("telemetry", name, PERSONAL)
         elif re.search(f"{vocabulary.NOT_SENSORS}|{vocabulary.IDS}", name):
             proposals.leave_out("telemetry", name, "it is an id, a code or a place, and no measurement")
         else:
@@ -72,10 +75,12 @@ def from_readings(proposals: Proposals, history: History, pace: Pace | None, *, 
     for family in families[:_MAX_READINGS]:
         steps = steps_of(history.telemetry, pl.mean_horizontal(family.members))
         usual_gap = usual_gap_days(steps)
-        if usual_gap > _OCCASIONAL_DAYS:
-            _occasional(proposals, family, steps, history, pace)
-        else:
+        if usual_gap <= _OCCASIONAL_DAYS:
             _frequent(proposals, family, hourly=hourly and usual_gap <= _HOUR_IN_DAYS)
+        elif _has_a_row_for_each_place(history, family):
+            _extremes(proposals, family, days=round(min(2 * usual_gap, _LONGEST_WINDOW_DAYS)))
+        else:
+            _occasional(proposals, family, steps, history, pace)
     for family in families[_MAX_READINGS:]:
         for name in family.members:
             proposals.leave_out("telemetry", name, f"only the first {_MAX_READINGS} readings get features")
@@ -115,6 +120,23 @@ def _frequent(proposals: Proposals, family: Family, *, hourly: bool) -> None:
     if len(family.members) > 1:
         name = f"{family.name}_spread_{short}d"
         proposals.add(name, "mean", reading=family.selector, days=short, across="spread")
+
+
+def _has_a_row_for_each_place(history: History, family: Family) -> bool:
+    """Does a measurement usually give several values under one name, as with a row for each wheel?"""
+    reading = family.members[0]
+    values = history.telemetry.drop_nulls(reading).select("wagon_id", "time", reading).unique()
+    return values.height > 1.5 * values.n_unique(["wagon_id", "time"])
+
+
+def _extremes(proposals: Proposals, family: Family, days: int) -> None:
+    """The last of several values at one time would be any wheel's, so a window takes the worst."""
+    for summary in ("min", "max"):
+        across = {"across": summary} if len(family.members) > 1 else {}
+        proposals.add(
+            f"{family.name}_{summary}_{days}d", summary, reading=family.selector, days=days, **across
+        )
+    proposals.add(f"days_since_{family.name}", "days_silent", reading=family.members[0])
 
 
 def _occasional(

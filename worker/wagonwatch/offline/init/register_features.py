@@ -6,7 +6,15 @@ import polars as pl
 
 from wagonwatch.adapters.files.history import History
 from wagonwatch.offline.init import vocabulary
-from wagonwatch.offline.init.proposals import Proposals, has_few_values, is_coded, not_dates, not_numbers
+from wagonwatch.offline.init.proposals import (
+    PERSONAL,
+    Proposals,
+    has_few_values,
+    is_coded,
+    is_personal,
+    not_dates,
+    not_numbers,
+)
 
 _MAX_ATTRIBUTES = 60
 # With fewer wagons than this, a value for each is no sign of an id.
@@ -34,6 +42,8 @@ def _attribute(proposals: Proposals, name: str, text: pl.Series, *, dated: bool)
     """Propose its features, or say why there are none. `dated` registers say when each row became true."""
     if text.is_empty():
         return "it is empty"
+    if is_personal(name, text):
+        return PERSONAL
     if re.search(vocabulary.IDS, name) or _is_running_number(text):
         return "it is an id"
     is_norm = re.search(vocabulary.NORMS, name)

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from wagonwatch.adapters.files.columns import Columns, squeezed
+from wagonwatch.adapters.files.columns import Columns
 from wagonwatch.adapters.files.finding import FORMATS, EncodingError, data_files, find, stem
 from wagonwatch.adapters.files.limits import REQUIRED
 from wagonwatch.adapters.files.opening import open_sheets
@@ -17,7 +17,7 @@ from wagonwatch.core.config.files import TABLES, Files, Source, Table
 from wagonwatch.core.config.mapping import as_list
 from wagonwatch.core.errors import UserError
 from wagonwatch.offline.init import vocabulary
-from wagonwatch.offline.init.exports import Export
+from wagonwatch.offline.init.exports import Export, header_keys
 from wagonwatch.offline.init.order_mapping import kind_in_name
 
 _SIMULATOR_MANIFEST = "simulated.json"
@@ -107,13 +107,13 @@ class Survey:
     def _guess_table(self, candidate: _Candidate, sheet: Sheet) -> Table | None:
         if candidate.own_table and not candidate.title:
             return candidate.own_table
-        keys = set(map(squeezed, sheet.headers))
+        keys = set().union(*map(header_keys, sheet.headers))
         fields = {
             table: {name for name, known in vocabulary.COLUMNS[table].items() if keys & set(known)}
             for table in TABLES
         }
         # A score table, a page of notes, or a sheet of totals in a workbook of orders.
-        is_foreign = "asof" in keys or len(keys) < 2 or (candidate.title and not fields["wagons"])
+        is_foreign = "asof" in keys or len(sheet.headers) < 2 or (candidate.title and not fields["wagons"])
         named = None if is_foreign else _table_in_name(candidate.names, timed="time" in fields["telemetry"])
         if named and ("wagon_id" in fields[named] or not self._own_files[named]):
             return named

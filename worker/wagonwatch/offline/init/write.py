@@ -33,9 +33,11 @@ def write_fleet(folder: Path, *, force: bool = False, encoding: str | None = Non
     text = draft.text()
     fleet = parse_fleet(text)
     report = []
-    if earlier is None:
+    if path.exists():
         backup = path.replace(path.with_name("fleet.toml.bak"))
-        report.append(f"The earlier file has a mistake, so none of it was kept. It is now {backup}.")
+        report.append(f"The earlier file is now {backup}.")
+    if earlier is None:
+        report.append("It has a mistake, so none of its settings were kept.")
     path.write_text(text, encoding="utf-8")
 
     report.append(f"Wrote {path} with {len(fleet.features)} features, from:")
