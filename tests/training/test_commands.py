@@ -37,7 +37,7 @@ def test_a_time_with_no_zone_is_the_fleets(tmp_path, planted_tables):
 
 def test_a_time_before_any_wagon_gives_the_columns_alone(tmp_path, planted_tables, planted_folder):
     table = scores(write(tmp_path, telemetry=planted_tables["telemetry"]), planted_folder, -5)
-    assert table.shape == (0, 12)
+    assert table.shape == (0, 13)
 
 
 def test_score_reads_the_files_as_their_own_folder_spells_them(
