@@ -1,5 +1,6 @@
 """What a fleet tells Wagonwatch: one JSON object a message, keyed by wagon id."""
 
+import math
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (
@@ -26,8 +27,14 @@ def _lower(word: Any) -> Any:
 Kind = Annotated[KindName, BeforeValidator(_lower)]
 
 
+def _nan_as_none(value: Any) -> Any:
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
+_IN_ORDER = Field(union_mode="left_to_right")
+NoValue = Annotated[None, BeforeValidator(_nan_as_none)]
 # Whether a value is of use depends on the features, so one that none reads never spoils its event.
-Reading = Annotated[float | str | None, Field(union_mode="left_to_right")]
+Reading = Annotated[float | str | None, _IN_ORDER]
 Scalar = StrictBool | StrictInt | StrictFloat | StrictStr | None
 
 
@@ -58,8 +65,10 @@ class TelemetryEvent(Event):
     """
 
     time: Time
-    odometer_km: Odometer | None = None
-    distance_km: Trip | None = Field(None, description="One trip. Unused when `odometer_km` is given.")
+    odometer_km: Annotated[Odometer | NoValue, _IN_ORDER] = None
+    distance_km: Annotated[Trip | NoValue, _IN_ORDER] = Field(
+        None, description="One trip. Unused when `odometer_km` is given."
+    )
     readings: dict[Id, Reading] | None = Field(None, max_length=MAX_READINGS)
     cancelled: bool | None = None
 
@@ -71,7 +80,7 @@ class MaintenanceEvent(Event):
     kind: Kind
     component: Text | None = None
     code: Text | None = None
-    odometer_km: Odometer | None = None
+    odometer_km: Annotated[Odometer | NoValue, _IN_ORDER] = None
     cancelled: bool | None = None
     line: OptionalId = Field(None, description="Which line of its work order this is.")
     details: dict[Id, Scalar] | None = Field(None, max_length=MAX_READINGS)

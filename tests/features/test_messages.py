@@ -283,11 +283,26 @@ def test_a_register_update_is_not_lost_to_an_earlier_dated_row(worker):
 
 def test_a_value_of_no_use_costs_only_itself_and_is_counted(worker):
     readings = {"heat": float("nan"), "flange": "30.5", "state": "loaded", "flanje": 3}
-    assert worker.telemetry(readings=readings, position={"lat": 1}) == APPLIED
+    assert worker.telemetry(readings=readings, position={"lat": 1}, odometer_km=float("nan")) == APPLIED
     assert worker.values("flange", "hottest") == [30.5, None]
     assert worker.unused() == {"telemetry: state": 1, "telemetry: flanje": 1, "telemetry: position": 1}
     assert "readings.heat: 'ERR' is not a number" in worker.telemetry(heat="ERR")
     assert "details.cost: 'dear' is not a number" in worker.work(cost="dear")
+
+
+def test_a_counter_beside_nested_values_does_not_make_a_repeat_new(worker):
+    for attempt, outcome in enumerate((APPLIED, REPEAT)):
+        assert worker.telemetry(readings={"heat": 40}, flange=30, attempt=attempt) == outcome
+        assert worker.work(details={"cost": 5}, attempt=attempt) == outcome
+    assert worker.values("flange", "cost") == [30, 5]
+
+
+def test_a_flat_message_may_spell_its_fields_as_a_header_does(worker):
+    assert worker.telemetry(**{"Event ID": "M", "Distance_KM": 12, "Flange": 30}) == APPLIED
+    assert worker.values("km", "flange") == [12, 30]
+    assert worker.telemetry(event_id="M", Cancelled=True) == APPLIED
+    assert worker.values("km", "flange") == [None, None]
+    assert worker.telemetry(distance_km=-1) == "distance_km: Input should be greater than or equal to 0."
 
 
 def test_endless_names_do_not_grow_the_counts(worker):

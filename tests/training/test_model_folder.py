@@ -12,12 +12,14 @@ from tests.training.fleets import run
 from wagonwatch.adapters.model_folder import (
     load_model,
     open_background,
+    open_model,
     open_trial,
     read_files,
     seal,
     write_model,
 )
 from wagonwatch.core.errors import UserError
+from wagonwatch.core.spelling import category_key
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 
@@ -35,6 +37,15 @@ def test_a_format_1_folder_scores_as_it_did_when_written(tmp_path):
     files = read_files(FORMAT_1 / "model")
     model = load_model(FORMAT_1 / "model")
     assert open_trial(files, model).risk(open_background(files, model)).std() > 0
+
+
+def test_two_spellings_in_a_format_1_model_score_as_the_commoner_and_the_user_is_told(capsys):
+    files = read_files(FORMAT_1 / "model")
+    model = open_model(seal(files | {"card.json": files["card.json"].replace(b'"Res"', b'"ZACNS"')}), "old")
+    assert "learnt 'ZACNS' and 'Zacns' as two values of wagon_type" in capsys.readouterr().err
+    row = model.coding.typical[None].copy()
+    row[0, model.fleet.feature_names.index("wagon_type")] = category_key("ZACNS")
+    assert model.coding.encode(row)[0, list(model.card.inputs).index("wagon_type")] == 1
 
 
 def test_every_file_is_text_and_none_a_pickle(planted_folder):

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from wagonwatch.adapters.terminal.progress import notice
 from wagonwatch.core.config.fleet import FleetConfig, FormatOneFleet, parse_fleet
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Floats
@@ -83,6 +84,7 @@ def open_model(files: Mapping[str, bytes], source: str) -> RiskModel:
             raise ValueError(f"{MANIFEST} changed after training")
         form = FormatOneFleet if card.format == 1 else FleetConfig
         fleet = parse_fleet(files[FLEET].decode(), f"{source}/{FLEET}", form)
+        _report_merged_categories(card, source)
         return assemble(manifest["model_id"], fleet, card, files)
     except (ValueError, KeyError, TypeError, ValidationError) as error:
         raise UserError(f"The model in {source} is damaged: {error}. Copy or train it again.") from None
@@ -90,6 +92,20 @@ def open_model(files: Mapping[str, bytes], source: str) -> RiskModel:
 
 def load_model(folder: Path) -> RiskModel:
     return open_model(read_files(folder), str(folder))
+
+
+def _report_merged_categories(card: ModelCard, source: str) -> None:
+    """A model of format 1 told categories apart by case and spacing."""
+    for name, profile in card.inputs.items():
+        commonest: dict[float, str] = {}
+        for text in profile.categories:
+            kept = commonest.setdefault(category_key(text), text)
+            if kept != text:
+                notice(
+                    f"The model in {source} learnt {text!r} and {kept!r} as two values of {name}. "
+                    f"They are one, and are scored as {kept!r}. Train it again to learn from both."
+                )
+                break
 
 
 def open_scorer(kind: str, files: Mapping[str, bytes]) -> Scorer:

@@ -142,7 +142,7 @@ class ExplanationView:
         )
         return [
             f"With {given}, the model's estimate goes from {percent(found['actual_risk'])} to "
-            f"{percent(found['risk'])}. Every other feature is left as it was."
+            f"{percent(found['risk'])}. Other features are left as they were, but for formulas."
         ]
 
     def _method(self) -> str:

@@ -12,13 +12,14 @@ from wagonwatch.adapters.kafka.client import partition_of
 from wagonwatch.core.events.encoder import Encoder
 from wagonwatch.core.events.identity import seal
 from wagonwatch.core.events.rows import MAINTENANCE, REGISTER, TELEMETRY
+from wagonwatch.core.naming import plain_name
 from wagonwatch.core.spelling import digest
 from wagonwatch.core.times import DAY, MAX_AHEAD, NEVER, to_iso, to_micros
 from wagonwatch.stream.input.batch import DecodedBatch, Rejected, Repartition
 from wagonwatch.stream.input.fields import FieldReader, Messages
 from wagonwatch.stream.input.unused import UnusedFields
 from wagonwatch_schemas.control import CONTROL, MAX_SHELF_DAYS, OperatorAction, Shelve, Tick
-from wagonwatch_schemas.events import MaintenanceEvent, TelemetryEvent, WagonEvent
+from wagonwatch_schemas.events import Event, MaintenanceEvent, TelemetryEvent, WagonEvent
 from wagonwatch_schemas.fields import MAX_MESSAGE_BYTES
 
 CONTROLS = 3
@@ -33,6 +34,7 @@ _PARSERS: dict[int, Callable[[bytes], Any]] = {
 # A zone can push the year 9999 past what Python holds.
 _LAST_SHOWN_TIME = 253_402_214_400_000_000
 _CAUSES_SHOWN = 3
+_NESTING = ("attributes", "readings", "details", "tick", "model", "acknowledge", "shelve", "close")
 _FRAMED = Rejected(
     "invalid",
     "It has a Schema Registry frame, and this topic takes plain JSON. Send it to a topic of its own, and "
@@ -86,6 +88,8 @@ class Decoder:
                 continue
             try:
                 message = parse(value.removeprefix(codecs.BOM_UTF8))
+                if stream != CONTROLS and message.__pydantic_extra__:
+                    message = _with_fields_in_any_case(message)
             except ValidationError as error:
                 others[i] = _FRAMED if _is_framed(value) else Rejected("invalid", _cause(error))
                 continue
@@ -147,6 +151,19 @@ def _is_framed(value: bytes) -> bool:
     return len(value) >= 5 and value.startswith(b"\0") and not value.startswith(b"\0{")
 
 
+def _with_fields_in_any_case(event: Event) -> Event:
+    """A file's header may be `Event ID`, and so may a flat message's key."""
+    further = event.model_extra or {}
+    declared = event.__dict__
+    if declared.keys().isdisjoint(map(plain_name, further)):
+        return event
+    fields = {}
+    for name, value in further.items():
+        fields[plain_name(name) if plain_name(name) in declared else name] = value
+    given = {name: value for name, value in declared.items() if name in event.model_fields_set}
+    return event.model_validate(fields | given)
+
+
 def _from_the_future(known: int) -> Rejected:
     shown = to_iso(min(known, _LAST_SHOWN_TIME))
     return Rejected("future", f"It is dated {shown}, more than a day ahead of the real clock.")
@@ -156,7 +173,9 @@ def _cause(error: ValidationError) -> str:
     # A union reports each of its members, so only a field's first problem is kept.
     problems: dict[str, str] = {}
     for problem in error.errors(include_url=False, include_context=False, include_input=False):
-        field = ".".join(str(part)[:64] for part in problem["loc"][:2])
+        # Below any other field, the location only names a member of its union.
+        depth = 2 if problem["loc"] and problem["loc"][0] in _NESTING else 1
+        field = ".".join(str(part)[:64] for part in problem["loc"][:depth])
         problems.setdefault(field, problem["msg"])
     causes = [f"{field}: {why}" if field else why for field, why in problems.items()]
     return "; ".join(causes[:_CAUSES_SHOWN])[:500] + "."

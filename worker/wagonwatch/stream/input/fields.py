@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -54,7 +54,8 @@ class FieldReader:
                 self._events.rows["cancelled"][i] = True
             readings = fields["readings"]
             if further:
-                readings = further | (readings or {})
+                needed = self._encoder.layout.reading_columns
+                readings = self._with_further("telemetry", readings, further, needed)
             if readings:
                 names = tuple(readings)
                 indices[names].append(i)
@@ -72,7 +73,8 @@ class FieldReader:
         needed = {need.name for need in encoder.layout.details}
         indices, classes, labels, values = [], [], [], []
         for i, fields, further in messages:
-            details = self._by_plain_name("maintenance", further | (fields["details"] or {}), needed)
+            given = self._with_further("maintenance", fields["details"], further, needed)
+            details = self._by_plain_name("maintenance", given, needed)
             own = {name: fields[name] for name in OWN_DETAILS if fields[name] is not None}
             try:
                 values.append(encoder.detail_values(details | own, self._events.categories))
@@ -94,6 +96,23 @@ class FieldReader:
             encoder.set_maintenance(
                 self._events, np.array(indices), np.array(classes), labels, np.array(values)
             )
+
+    def _with_further(
+        self, table: str, nested: dict[str, Any] | None, further: dict[str, Any], needed: Container[str]
+    ) -> dict[str, Any]:
+        """Beside nested values, a field that no feature reads tells of the message, and not of its event.
+
+        It may be a counter or a time of sending, which must not make a repeat look new.
+        """
+        if nested is None:
+            return further
+        values = {}
+        for typed, value in further.items():
+            if plain_name(typed) in needed:
+                values[typed] = value
+            else:
+                self._unused.count(table, plain_name(typed))
+        return values | nested
 
     def _by_plain_name(self, table: str, given: dict[str, Any], needed: set[str]) -> dict[str, Any]:
         """Those that are neither lists nor objects."""
