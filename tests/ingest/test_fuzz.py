@@ -14,6 +14,7 @@ from tests.ingest.samples import as_bytes, translate, translator_of
 from wagonwatch.core.errors import UserError
 from wagonwatch.ingest.letters import Place, dead_letter
 from wagonwatch.ingest.mapping.paths import Scope, compile_path
+from wagonwatch.ingest.mapping.shortcut import compile_shortcut
 from wagonwatch.ingest.message import MAX_BYTES, Message
 from wagonwatch.ingest.translator import encode_event
 from wagonwatch.ingest.trial import coverage
@@ -232,3 +233,32 @@ def test_the_worst_messages_are_refused_in_little_memory(tmp_path, keys, body):
     assert events == []
     assert refusal
     assert peak < 50 << 20
+
+
+@pytest.mark.parametrize("into", ["telemetry", "maintenance"])
+def test_the_shortcut_gives_what_the_general_mapper_gives(tmp_path, into):
+    group = {"telemetry": "readings", "maintenance": "details"}[into]
+    keys = f"""
+    into = "{into}"
+    fields.wagon_id = "$.device.name"
+    fields.time = {{ path = "ts", format = "unix_ms" }}
+    fields.recorded_at = "sent"
+    fields.odometer_km = {{ path = "odo", unit = "m" }}
+    fields.{group}.a = "temps.0"
+    fields.{group}.b = {{ path = "wheels.1.heat", unit = "fahrenheit" }}
+    fields.{group}.c = {{ value = 4 }}
+    """
+    translator = translator_of(tmp_path, keys + ('fields.kind = "kind"' if into == "maintenance" else ""))
+    shortcut = compile_shortcut(translator.source)
+    sample = {"device": {"name": "W1"}, "ts": samples.NOON * 1000, "sent": "2025-06-02", "odo": 1234}
+    sample |= {"temps": [-0.0], "wheels": [{}, {"heat": 70.3}], "kind": "Repair"}
+    chance = random.Random(into)
+    taken = 0
+    for _ in range(3000):
+        document = spoiled(sample, chance)
+        event = shortcut(document)
+        if event is not None:
+            ((_, expected),), _ = translator.mapper.map(document, Scope(Message(b""), lambda _: None))
+            assert encode_event(event) == encode_event(expected)
+            taken += 1
+    assert 1000 < taken < 3000

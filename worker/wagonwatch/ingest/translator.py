@@ -11,6 +11,7 @@ from wagonwatch.ingest.config import Source
 from wagonwatch.ingest.formats.decoder import Decoder, SchemaNeededError, parse_json
 from wagonwatch.ingest.mapping.mapper import Events, Mapper
 from wagonwatch.ingest.mapping.paths import Scope, compile_path, header_name, parse_path
+from wagonwatch.ingest.mapping.shortcut import compile_shortcut
 from wagonwatch.ingest.mapping.values import to_text
 from wagonwatch.ingest.message import Refusal, UnmappableError
 from wagonwatch_schemas.dead_letters import Category
@@ -28,6 +29,8 @@ class Translator:
         self.source = source
         self.decoder = Decoder(name, source.format)
         self.mapper = Mapper(source)
+        self._shortcut = compile_shortcut(source)
+        self._table = source.table
         secret_keys = [route.steps[-1:] for route in parse_path(source.passphrase or "$")]
         names = [*source.omit, *(str(step) for steps in secret_keys for step in steps)]
         self._omitted = {_omission_key(name) for name in names}
@@ -50,6 +53,9 @@ class Translator:
         document = _NOTHING
         try:
             document = self.document(message, is_document)
+            event = self._shortcut(document) if self._shortcut and only is None else None
+            if event is not None:
+                return [(self._table, event)], None
             events, problems = self.mapper.map(document, Scope(message, self.decoder.key), only)
         except UnmappableError as error:
             return [], self._refusal(message, document, is_document, error.category, str(error))

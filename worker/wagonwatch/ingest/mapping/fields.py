@@ -70,18 +70,25 @@ def _joined(getters: list[Getter], separator: str) -> Getter:
     return get
 
 
+def number_rule(role: str, field: MessageField) -> values.NumberRule | None:
+    """None if it is not a number. `role` is the field's name, or its group's."""
+    scale, offset = UNITS[field.unit] if field.unit else (field.scale or 1, field.offset)
+    if role == "odometer_km":
+        return values.NumberRule.of(scale, offset, 0.0, MAX_MAGNITUDE)
+    if role == "distance_km":
+        return values.NumberRule.of(scale, offset, 0.0, MAX_TRIP_KM)
+    if role == "readings" or field.is_numeric:
+        return values.NumberRule.of(scale, offset, -MAX_MAGNITUDE, MAX_MAGNITUDE)
+    return None
+
+
 def _converter(role: str, field: MessageField, source: Source) -> Convert:
     zone_name = field.timezone or source.timezone
     zone = ZoneInfo(zone_name) if zone_name else None
-    scale, offset = UNITS[field.unit] if field.unit else (field.scale, field.offset)
     if role in TIMES:
         return values.to_time(field.format, zone)
-    if role == "odometer_km":
-        return values.number_within(0, MAX_MAGNITUDE, scale, offset)
-    if role == "distance_km":
-        return values.number_within(0, MAX_TRIP_KM, scale, offset)
-    if role == "readings" or field.is_numeric:
-        return values.number_within(-MAX_MAGNITUDE, MAX_MAGNITUDE, scale, offset)
+    if rule := number_rule(role, field):
+        return values.number_within(rule)
     if field.is_time:
         return values.to_moment(field.format, zone)
     return _PLAIN[role]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from wagonwatch_schemas.events import KINDS
 from wagonwatch_schemas.fields import FIRST_YEAR, MAX_MAGNITUDE, UNIX_MILLISECONDS, UNIX_SECONDS
@@ -117,12 +117,24 @@ def to_number(value: Any) -> float | None:
     return None if math.isnan(number) else number
 
 
-def number_within(low: float, high: float, scale: float | None, offset: float) -> Convert:
-    factor = 1.0 if scale is None else scale
-    # Dividing by 1000 gives the nearest float to the true result. Multiplying by 0.001 may not.
-    divisor = 1 / factor if abs(factor) < 1 and (1 / factor).is_integer() else 1.0
-    if divisor != 1:
-        factor = 1.0
+class NumberRule(NamedTuple):
+    factor: float
+    divisor: float
+    offset: float
+    # The bounds of the result.
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, scale: float, offset: float, low: float, high: float) -> "NumberRule":
+        # Dividing by 1000 gives the nearest float to the true result. Multiplying by 0.001 may not.
+        if abs(scale) < 1 and (1 / scale).is_integer():
+            return cls(1.0, 1 / scale, float(offset), low, high)
+        return cls(float(scale), 1.0, float(offset), low, high)
+
+
+def number_within(rule: NumberRule) -> Convert:
+    factor, divisor, offset, low, high = rule
 
     def convert(value: Any) -> float | None:
         number = value if type(value) is float else to_number(value)
