@@ -126,6 +126,28 @@ services:
     volumes: ["fleet:/var/lib/wagonwatch:ro"]
     depends_on: {backfill: *done, token: *done}
 
+  # Only with `--profile ingest`. To read its secret: docker compose exec ingest cat ingest-token
+  ingest-token:
+    <<: *wagonwatch
+    profiles: [ingest]
+    entrypoint: [sh, -c]
+    command:
+      - umask 077; test -s ingest-token ||
+        python -c "import secrets; print(secrets.token_hex(24))" > ingest-token
+
+  ingest:
+    <<: *wagonwatch
+    profiles: [ingest]
+    command: [ingest, /etc/wagonwatch/sources.toml, --host, 0.0.0.0, --port, "8090"]
+    restart: unless-stopped
+    ports: ["127.0.0.1:8090:8090"]
+    volumes: ["fleet:/var/lib/wagonwatch:ro", "./deploy/ingest:/etc/wagonwatch:ro"]
+    environment:
+      WAGONWATCH_KAFKA: kafka:19092
+      WAGONWATCH_REDIS: redis://redis:6379
+      WAGONWATCH_INGEST_TOKEN_FILE: ingest-token
+    depends_on: {backfill: *done, ingest-token: *done}
+
   prometheus:
     image: prom/prometheus:v3.5.0
     restart: unless-stopped

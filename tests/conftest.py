@@ -24,6 +24,7 @@ SLOW = [
     "tests/examples/test_tasks.py",
     "tests/faults",
     "tests/forward/test_alertmanager.py",
+    "tests/ingest/test_deployment.py",
     "tests/local",
     "tests/manual/test_tutorial.py",
     "tests/report/test_report.py",

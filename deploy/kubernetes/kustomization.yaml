@@ -9,6 +9,9 @@ resources:
   - dashboard.yaml
   - scaling.yaml
 
+# For the bridge from other systems, remove the # from the next line. See docs/sources.md.
+# components: [../ingest]
+
 patches:
   - path: pod.yaml
     target: {kind: Deployment|Job}
