@@ -124,7 +124,8 @@ def install_peer():
     python = folder / "bin" / "python"
     uv = [sys.executable, "-m", "uv", "--quiet"]
     subprocess.run([*uv, "venv", "--allow-existing", "--python", sys.executable, folder], check=True)
-    wanted = ["-c", PEERS / "requirements.txt", "quixstreams", "fastavro", "orjson"]
+    pins = (PEERS / "requirements.txt").read_text().split()
+    wanted = [pin for pin in pins if pin.startswith(("quixstreams==", "fastavro==", "orjson=="))]
     subprocess.run([*uv, "pip", "install", "--python", python, *wanted], check=True)
     return python
 

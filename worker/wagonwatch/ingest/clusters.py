@@ -27,7 +27,6 @@ class SourceTopic(NamedTuple):
         return AIOKafkaConsumer(
             *topics,
             **self.cluster.kafka_client(),
-            client_id=f"{self.cluster.prefix}-ingest",
             request_timeout_ms=_REQUEST_MS,
             isolation_level="read_committed",
             enable_auto_commit=False,
