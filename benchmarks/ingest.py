@@ -15,13 +15,13 @@ import sys
 import tempfile
 import time
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
 from io import BytesIO
 from pathlib import Path
 
 import fastavro
 import orjson
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from worker_rig import ONE_THREAD, PEERS, cpu_seconds
 
@@ -100,7 +100,10 @@ def measure(name, command, settings, registry, folder, count):
 
         def produced():
             time.sleep(0.02)
-            return sum(consumer.get_watermark_offsets(partition, 60)[1] for partition in partitions)
+            # A new topic has no leader at first.
+            with suppress(KafkaException):
+                return sum(consumer.get_watermark_offsets(partition, 60)[1] for partition in partitions)
+            return 0
 
         with Child(name, command, folder / f"{name}.log", env) as child:
             child.wait_until(lambda: produced() >= count // 10, 300)

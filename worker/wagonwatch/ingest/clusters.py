@@ -12,8 +12,6 @@ from wagonwatch.core.errors import UserError
 from wagonwatch.ingest.config import Source
 from wagonwatch.ingest.formats.decoder import source_variable
 
-_REQUEST_MS = 15_000
-
 
 class SourceTopic(NamedTuple):
     cluster: Settings
@@ -27,7 +25,6 @@ class SourceTopic(NamedTuple):
         return AIOKafkaConsumer(
             *topics,
             **self.cluster.kafka_client(),
-            request_timeout_ms=_REQUEST_MS,
             isolation_level="read_committed",
             enable_auto_commit=False,
             **options,
