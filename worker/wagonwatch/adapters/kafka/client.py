@@ -98,11 +98,7 @@ class Broker:
         if self.embedded and topic != self.names.scores:
             # The embedded broker keeps only 5 MiB a partition, and any consumer can read gzip.
             compression = "gzip"
-        batches = [compat.new_batch(_BATCH_BYTES, compression)]
-        for key, value, headers in messages:
-            # A full batch answers None.
-            while batches[-1].append(timestamp=None, key=key, value=value, headers=list(headers)) is None:
-                batches.append(compat.new_batch(_BATCH_BYTES, compression))
+        batches = compat.build_batches(messages, _BATCH_BYTES, compression)
         end = 0
         for batch in batches:
             if batch.record_count():

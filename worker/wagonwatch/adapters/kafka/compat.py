@@ -4,7 +4,7 @@
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, wraps
 from typing import Any
 
@@ -38,6 +38,7 @@ TARGETS: Targets = {
     "aiokafka.consumer.fetcher:Fetcher.__init__": ["_fetch_max_wait_ms", "_fetch_min_bytes"],
     "aiokafka.consumer.fetcher:PartitionRecords._unpack_records": ["_consumer_record"],
     "aiokafka.producer.sender:SendProduceReqHandler.do": ["_client", "send"],
+    "aiokafka.producer.message_accumulator:BatchBuilder.append": ["_builder", "_relative_offset"],
     "aiokafka.protocol.produce:ProduceRequest.__init__": ["_topics"],
 }
 
@@ -160,9 +161,25 @@ def check_before_sending(
     client.send = checked_send
 
 
-def new_batch(max_bytes: int, compression: str) -> Any:
-    """As `AIOKafkaProducer.create_batch`, which gives all batches one compression."""
-    return BatchBuilder(max_bytes, _CODECS[compression])
+def build_batches(messages: Iterable[tuple[Any, Any, Any]], max_bytes: int, compression: str) -> list[Any]:
+    """From keys, values and headers.
+
+    `AIOKafkaProducer.create_batch` gives all batches one compression, and the `append` of its result costs
+    more than the compiled one inside it.
+    """
+    batches = [BatchBuilder(max_bytes, _CODECS[compression])]
+    append = batches[-1]._builder.append
+    count = 0
+    for key, value, headers in messages:
+        # A full batch answers None.
+        while append(count, None, key, value, list(headers)) is None:
+            batches[-1]._relative_offset = count
+            batches.append(BatchBuilder(max_bytes, _CODECS[compression]))
+            append = batches[-1]._builder.append
+            count = 0
+        count += 1
+    batches[-1]._relative_offset = count
+    return batches
 
 
 def hash_key(key: bytes) -> int:
