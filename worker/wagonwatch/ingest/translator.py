@@ -16,11 +16,13 @@ from wagonwatch.ingest.mapping.values import to_text
 from wagonwatch.ingest.message import Refusal, UnmappableError
 from wagonwatch_schemas.dead_letters import Category
 
+EVENT_OPTIONS = orjson.OPT_UTC_Z
+
 _NOTHING = object()
 
 
 def encode_event(event: dict[str, Any]) -> bytes:
-    return orjson.dumps(event, option=orjson.OPT_UTC_Z)
+    return orjson.dumps(event, option=EVENT_OPTIONS)
 
 
 class Translator:
@@ -29,13 +31,17 @@ class Translator:
         self.source = source
         self.decoder = Decoder(name, source.format)
         self.mapper = Mapper(source)
-        self._shortcut = compile_shortcut(source)
+        self.shortcut = compile_shortcut(source)
         self._table = source.table
         secret_keys = [route.steps[-1:] for route in parse_path(source.passphrase or "$")]
         names = [*source.omit, *(str(step) for steps in secret_keys for step in steps)]
         self._omitted = {_omission_key(name) for name in names}
         routes = [route for part in source.all_parts for _, path in part.paths for route in parse_path(path)]
         self.headers_read = {header_name(route) for route in routes if route.origin == "$headers"}
+
+    @property
+    def omits(self) -> bool:
+        return bool(self._omitted)
 
     def is_omitted(self, name: str) -> bool:
         return _omission_key(name) in self._omitted
@@ -53,7 +59,7 @@ class Translator:
         document = _NOTHING
         try:
             document = self.document(message, is_document)
-            event = self._shortcut(document) if self._shortcut and only is None else None
+            event = self.shortcut(document) if self.shortcut and only is None else None
             if event is not None:
                 return [(self._table, event)], None
             events, problems = self.mapper.map(document, Scope(message, self.decoder.key), only)

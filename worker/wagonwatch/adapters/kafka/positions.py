@@ -6,7 +6,8 @@ HEADER = "wagonwatch-position"
 # For an event that has no place in any order, such as one from a POST.
 NO_POSITION = ((HEADER, b""),)
 
-_EVENTS_A_MESSAGE = 100_000
+# An event's number is its message's offset times this, plus its index among the message's events.
+EVENTS_A_MESSAGE = 100_000
 _MAX_BYTES = 40
 
 
@@ -17,9 +18,9 @@ class Position(NamedTuple):
     number: int
 
 
-def position_headers(origin: bytes, offset: int, index: int) -> tuple[tuple[str, bytes]]:
-    """For the event with this index among those of the message at `offset`."""
-    return ((HEADER, b"%b:%d" % (origin, offset * _EVENTS_A_MESSAGE + index)),)
+def position_template(origin: str) -> bytes:
+    """With `%` and an event's number, it gives the header's value."""
+    return origin.encode() + b":%d"
 
 
 def bridge_header(record: Any) -> bytes | None:

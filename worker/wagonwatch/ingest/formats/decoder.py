@@ -16,8 +16,9 @@ VALUE_SCHEMA_HEADER = "__value_schema_id"
 KEY_SCHEMA_HEADER = "__key_schema_id"
 
 # The first byte of a frame says what follows: a number of four bytes, or a GUID of sixteen.
-_FRAME_LENGTHS = {b"\x00": 5, b"\x01": 17}
 _NUMBERED = b"\x00"
+_NUMBERED_LENGTH = 5
+_FRAME_LENGTHS = {_NUMBERED: _NUMBERED_LENGTH, b"\x01": 17}
 # A schema that the registry lacks is asked for again after this long.
 _REFUSAL_SECONDS = 5
 _MAX_REFUSALS = 1000
@@ -67,12 +68,15 @@ class Decoder:
         if len(body) > MAX_BYTES:
             raise UnmappableError(f"It has {len(body):,} bytes; the limit is {MAX_BYTES:,}", "too_large")
         if self._is_binary:
+            read = self._readers.get(body[:_NUMBERED_LENGTH])
+            if read is not None and not message.headers:
+                return read(body[_NUMBERED_LENGTH:])
             return self._read_framed(body, _schema_header(message, VALUE_SCHEMA_HEADER))
         if self._format == "xml" or body[:1] != _NUMBERED:
             return self._parse(body)
         # Under a JSON Schema the frame is followed by plain JSON, which needs no registry.
         try:
-            return parse_json(body[_FRAME_LENGTHS[_NUMBERED] :])
+            return parse_json(body[_NUMBERED_LENGTH:])
         except UnmappableError:
             raise UnmappableError(
                 'It has a Schema Registry frame and is not JSON; set format = "avro" or "protobuf"'
@@ -89,7 +93,7 @@ class Decoder:
             if self._is_binary and (header or is_framed):
                 return self._read_framed(key, header)
             if is_framed:
-                return parse_json(key[_FRAME_LENGTHS[_NUMBERED] :])
+                return parse_json(key[_NUMBERED_LENGTH:])
             return parse_json(key) if key[:1] in b'{"' else key.decode()
         except (UnmappableError, UnicodeError):
             raise UnmappableError("$key: the key is not text, JSON or in the source's format") from None

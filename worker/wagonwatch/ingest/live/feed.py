@@ -4,12 +4,13 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
-from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import xxhash
 from aiokafka import TopicPartition, errors
 
+from wagonwatch.adapters.kafka.positions import position_template
 from wagonwatch.adapters.retries import retrying
 from wagonwatch.core.errors import UserError
 from wagonwatch.ingest.clusters import SourceTopic
@@ -35,7 +36,8 @@ class Queue:
     def __init__(self, feed: "Feed", partition: int) -> None:
         self.feed = feed
         self.partition = partition
-        self.origin = xxhash.xxh3_64_hexdigest(f"{feed.identity}:{partition}".encode())[:12].encode()
+        origin = xxhash.xxh3_64_hexdigest(f"{feed.identity}:{partition}".encode())[:12]
+        self.template = position_template(origin)
         self.records: list[Any] = []
         # The highest timestamp so far at each record, by which partitions are merged.
         self.ranks: list[int] = []
@@ -56,7 +58,8 @@ class Queue:
         # A message that is stamped in the future must not hold back those after it.
         now = int(time.time() * 1000)
         self.records = records
-        self.ranks = list(accumulate([min(record.timestamp or 0, now) for record in records], max))
+        stamps = np.array([record.timestamp or 0 for record in records])
+        self.ranks = np.maximum.accumulate(np.minimum(stamps, now)).tolist()
         self.position = records[-1].offset + 1
 
     def consume(self, count: int) -> None:

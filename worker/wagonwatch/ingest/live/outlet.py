@@ -2,22 +2,25 @@
 
 import logging
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+import orjson
 from aiokafka import TopicPartition, errors
 
 from wagonwatch.adapters.kafka.client import Broker, KafkaMessage, partition_of
-from wagonwatch.adapters.kafka.positions import NO_POSITION, position_headers
+from wagonwatch.adapters.kafka.positions import EVENTS_A_MESSAGE, HEADER, NO_POSITION
 from wagonwatch.adapters.retries import retrying
 from wagonwatch.core.config.files import TABLES
 from wagonwatch.core.config.fleet import Conventions
 from wagonwatch.core.errors import UserError
+from wagonwatch.ingest.formats.decoder import SchemaNeededError
 from wagonwatch.ingest.letters import Place, dead_letter
 from wagonwatch.ingest.live import metrics
 from wagonwatch.ingest.mapping.mapper import Events
-from wagonwatch.ingest.message import Refusal
-from wagonwatch.ingest.translator import Translator, encode_event
+from wagonwatch.ingest.message import Refusal, UnmappableError
+from wagonwatch.ingest.translator import EVENT_OPTIONS, Translator, encode_event
 
 log = logging.getLogger(__name__)
 
@@ -92,14 +95,40 @@ class Batch:
         self._counts: defaultdict[str, list[int]] = defaultdict(list)
         self._letters: Counter[str] = Counter()
 
-    def add(self, source_name: str, events: Events, origin: bytes | None = None, offset: int = 0) -> None:
-        """The events of one message. `origin` and `offset` give its place in a topic."""
+    def add(self, source_name: str, events: Events, template: bytes | None = None, offset: int = 0) -> None:
+        """The events of one message. `template` and `offset` give its place in a topic."""
         for index, (table, event) in enumerate(events):
             key, partition = self._key_and_partition(event["wagon_id"])
-            headers = position_headers(origin, offset, index) if origin else NO_POSITION
+            number = offset * EVENTS_A_MESSAGE + index
+            headers = ((HEADER, template % number),) if template else NO_POSITION
             self.messages[table][partition].append((key, encode_event(event), headers))
         self.event_count += len(events)
         self._counts[source_name].append(len(events))
+
+    def quick_adder(self, translator: Translator, template: bytes) -> Callable[[Any], bool]:
+        """A function that adds the event of a usual record in few steps, and says whether it could."""
+        shortcut = translator.shortcut
+        if shortcut is None:
+            return lambda _record: False
+        decode = translator.document if translator.omits else translator.decoder.value
+        key_and_partition = self._key_and_partition
+        partitions = self.messages[translator.source.table]
+        count = self._counts[translator.name].append
+
+        def add(record: Any) -> bool:
+            try:
+                event = shortcut(decode(record)) if record.value else None
+            except (UnmappableError, SchemaNeededError):
+                return False
+            if event is None:
+                return False
+            key, partition = key_and_partition(event["wagon_id"])
+            headers = ((HEADER, template % (record.offset * EVENTS_A_MESSAGE)),)
+            partitions[partition].append((key, orjson.dumps(event, None, EVENT_OPTIONS), headers))
+            count(1)
+            return True
+
+        return add
 
     def refuse(self, translator: Translator, place: Place, message: Any, refusal: Refusal) -> None:
         headers = [

@@ -86,7 +86,11 @@ class Pump:
 
 def _translate(turns: list[_Turn], batch: Batch) -> int:
     """Returns how many it took, which is fewer if the batch fills or a schema is needed."""
+    queues = set(map(itemgetter(1), turns))
+    add_quickly = {queue: batch.quick_adder(queue.feed.translator, queue.template) for queue in queues}
     for done, (_, queue, record) in enumerate(turns):
+        if add_quickly[queue](record):
+            continue
         if batch.event_count >= _EVENTS_A_BATCH:
             return done
         translator = queue.feed.translator
@@ -95,7 +99,7 @@ def _translate(turns: list[_Turn], batch: Batch) -> int:
         except SchemaNeededError as needed:
             queue.feed.wait_for_schema(needed.frame)
             return done
-        batch.add(translator.name, events, queue.origin, record.offset)
+        batch.add(translator.name, events, queue.template, record.offset)
         if refusal:
             place = Place(queue.feed.topic.name, queue.partition, record.offset)
             batch.refuse(translator, place, record, refusal)
