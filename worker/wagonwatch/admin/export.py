@@ -5,6 +5,7 @@ import io
 import polars as pl
 
 from wagonwatch.adapters.files.history import TIME
+from wagonwatch.adapters.files.score_tables import feature_values, part_risks
 from wagonwatch.adapters.redis.client import connect
 from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.redis.queries.fleet_view import FleetView
@@ -27,7 +28,8 @@ async def export_scores(settings: Settings) -> pl.DataFrame:
             raise UserError(f"The fleet has not been scored since its state was rebuilt. {_WAIT}")
         if overview.is_rescoring:
             notice("The fleet is being rescored, so some rows are older than others.")
-        schema = _score_schema((await registry.load_model(deployment.model_id)).fleet)
+        model = await registry.load_model(deployment.model_id)
+        schema = _score_schema(model.fleet)
         parts = [schema.to_frame()]
         async for bodies in FleetView(client, registry.keys, deployment).scores():
             if bodies:
@@ -38,8 +40,10 @@ async def export_scores(settings: Settings) -> pl.DataFrame:
     shares = scores["contributions"].struct.unnest().rename(lambda name: f"shap_{name}")
     times = scores["as_of"].str.to_datetime("%Y-%m-%dT%H:%M:%S%.fZ", time_unit="us").cast(TIME)
     values = scores["features"].struct.unnest()
+    # A score message has no parts, so they are worked out from its features.
+    by_part = pl.DataFrame(part_risks(model, feature_values(model.fleet, values)))
     return pl.DataFrame(
-        [scores["wagon_id"], times, *values, scores["risk"], scores["base_log_odds"], *shares]
+        [scores["wagon_id"], times, *values, scores["risk"], scores["base_log_odds"], *shares, *by_part]
     )
 
 
