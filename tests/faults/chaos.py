@@ -6,6 +6,7 @@ The seed fixes the events and the faults. Where in the work each fault lands is 
 """
 
 import argparse
+import json
 import os
 import random
 import signal
@@ -18,6 +19,7 @@ from pathlib import Path
 
 from tests.faults import verifier
 from tests.faults.cluster import ClusterHarness
+from tests.faults.episodes import handled_alert, late_upload
 from tests.faults.launcher import until
 from tests.faults.servers import LoggedRedis, ReplyLoser
 from wagonwatch.local.apache_kafka import KafkaCluster
@@ -39,8 +41,10 @@ FAULTS = (
     *("refused_produces", "lost_acknowledgement"),
     *("redis_restart", "redis_full", "redis_loses_writes", "lost_reply"),
     *("kill_and_lost_writes", "freeze_and_lost_writes"),
+    *("backfill", "unkeyed_backlog"),
 )
 _EVENTS_A_WAGON = 650
+_BACKLOG_EVENTS = 4000
 
 
 class Chaos:
@@ -49,6 +53,8 @@ class Chaos:
     def __init__(self, cluster, proxy, workers, seed):
         self.cluster, self.proxy, self.random = cluster, proxy, random.Random(seed)
         self.share, self.crew = 0, [self._hire() for _ in range(workers)]
+        self.struck = 0
+        self.episodes = []
 
     def plan(self, count, kinds=FAULTS):
         """Every kind once before any comes again."""
@@ -58,12 +64,23 @@ class Chaos:
     def strike(self, kind, share):
         self.share, self.victim = share, self.random.randrange(len(self.crew))
         self.point, self.topic = self.random.choice(POINTS), self.random.choice(self.cluster.names.outputs)
+        self.struck += 1
+        self.episodes += [
+            late_upload(self.cluster.traffic, f"box-{self.struck}"),
+            handled_alert(self.cluster, f"handled-{self.struck}"),
+        ]
         self._flow()
+        self.advance_episodes()
         getattr(self, kind)()
         self._flow()
         self.cluster.traffic.flush()
         # The next fault comes while the workers still catch up, but not ever further behind.
         until(lambda: self._lag() <= max(share, 500), "the workers to catch up", 600)
+
+    def advance_episodes(self):
+        """Returns whether all have ended."""
+        self.episodes = [episode for episode in self.episodes if next(episode, "ended") != "ended"]
+        return not self.episodes
 
     def kill(self):
         self.crew[self.victim].kill()
@@ -146,6 +163,40 @@ class Chaos:
         mark = self._mark()
         self.freeze(lambda: self.cluster.redis.lose_writes(mark))
 
+    def backfill(self):
+        """From an export that is out of date by the time that it is loaded.
+
+        A backfill alerts on the present only, so wagons whose every step is checked are silent meanwhile.
+        """
+        cluster = self.cluster
+        everyone = cluster.traffic.reporting
+        cluster.traffic.flush()
+        cluster.drain(600)
+        cluster.traffic.reporting = [number for number in everyone if number % 3]
+        data = cluster.export()
+        self._flow()
+        self.advance_episodes()
+        backfill = cluster.start("backfill", data, "--model", cluster.model)
+        self._flow(1)
+        assert backfill.finish(600) == 0, backfill.output
+        self.kill()
+        cluster.traffic.flush()
+        cluster.drain(600)
+        cluster.traffic.reporting = everyone
+
+    def unkeyed_backlog(self):
+        """All workers stop, and come back to a wagon's events on all partitions, stamped two hours ago."""
+        cluster, traffic = self.cluster, self.cluster.traffic
+        for worker in self.crew:
+            self._dismiss(worker)
+        traffic.flush()
+        cluster.configure(cluster.names.telemetry, {"message.timestamp.type": "CreateTime"})
+        events = traffic.series(f"unkeyed-{self.struck}", _BACKLOG_EVENTS, hours_ago=(4, 0))
+        traffic.post_series(events, timestamp=int(time.time() - 7200) * 1000)
+        traffic.flush()
+        cluster.configure(cluster.names.telemetry, {"message.timestamp.type": "LogAppendTime"})
+        self.crew = [self._hire() for _ in self.crew]
+
     def _leader(self):
         return until(lambda: self.cluster.leader_of(self.topic), "a leader")
 
@@ -219,9 +270,10 @@ def run(cluster, proxy, events, workers, faults, seed, kinds=FAULTS):
             f"at {cluster.traffic.events:,} events: {kind}"
         )
         chaos.strike(kind, max(events - cluster.traffic.events, 0) * 4 // (3 * (faults - done)))
+    until(chaos.advance_episodes, "the operators to finish", 120)
     cluster.send(max(events - cluster.traffic.events, 0))
     chaos.all_started()
-    return cluster.problems(seconds=900), plan
+    return cluster.problems(seconds=900, replayed=cluster.replay()), plan
 
 
 def main():
@@ -247,6 +299,13 @@ def main():
     )
     print(f"{len(plan)} faults: {', '.join(f'{n} {kind}' for kind, n in sorted(Counter(plan).items()))}")
     print(f"{len(seen.stream):,} alert messages in the stream, and {len(seen.topic):,} on the topic")
+    exact = [name for name, wagon in cluster.expected.wagons.items() if wagon.in_order]
+    compared = sum(len(cluster.expected.replayed[name]) for name in exact)
+    print(f"{compared:,} messages of {len(exact):,} wagons compared with replay's, one by one")
+    resolutions = Counter(json.loads(body)["data"]["resolution"] for body in seen.stream)
+    print(
+        f"{resolutions['risk_fell']:,} all-clears, and {resolutions['closed']:,} alerts closed by operators"
+    )
     print(*(f"{kind}: {counts[kind]}" for kind in verifier.KINDS), sep="\n")
     return bool(problems)
 

@@ -110,10 +110,19 @@ class ClusterHarness:
     def observe(self):
         return verifier.observe(self.kafka.address, self.redis.url, self.settings.prefix)
 
-    def problems(self, every_step=True, seconds=90):
+    def export(self):
+        return self.traffic.export(self.folder / f"{next(self._numbers)}-data")
+
+    def replay(self):
+        """The alert messages that `replay` makes of all that has been sent."""
+        out = self.folder / "replay.jsonl"
+        self.run("replay", self.export(), "--model", self.model, "--out", out)
+        return out.read_bytes().splitlines()
+
+    def problems(self, every_step=True, seconds=90, replayed=None):
         """As the workers leave things, and again once a new one has scored the fleet from Redis alone."""
         self.traffic.flush()
-        expected = verifier.expect(self.traffic.sent)
+        expected = self.expected = verifier.expect(self.traffic.sent, replayed)
         self.drain(seconds)
         self.stop_workers()
         found = verifier.judge(expected, self.observe(), every_step)

@@ -73,7 +73,7 @@ def test_created_topics_need_two_of_their_three_replicas(cluster):
 
 
 def test_a_short_chaos_run(brokers, tmp_path):
-    kinds = ("leader_hung", "leader_killed", "kill_at_a_step", "lost_reply", "freeze_and_lost_writes")
+    kinds = ("leader_killed", "kill_at_a_step", "freeze_and_lost_writes", "backfill", "unkeyed_backlog")
     with chaos_cluster(brokers, tmp_path, events=20_000, workers=3, seed=1) as (cluster, proxy):
         problems, _ = run(cluster, proxy, events=20_000, workers=3, faults=len(kinds), seed=1, kinds=kinds)
     assert not problems

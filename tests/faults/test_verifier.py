@@ -10,8 +10,22 @@ import pytest
 
 from tests.faults import verifier
 from tests.faults.cluster import ClusterHarness
+from tests.faults.episodes import handled_alert
+from tests.faults.launcher import until
 from tests.faults.servers import LoggedRedis
-from tests.faults.verifier import CONFLICTING, DOUBLED, LETTERS, LIFECYCLE, LOST, MISSING, REPEATED, STALE
+from tests.faults.verifier import (
+    ACTIONS,
+    CONFLICTING,
+    DOUBLED,
+    FALSELY_RESOLVED,
+    LETTERS,
+    LIFECYCLE,
+    LOST,
+    MISSING,
+    REPEATED,
+    STALE,
+    UNLIKE_REPLAY,
+)
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +33,11 @@ def sound(apache_only, kafka, tmp_path_factory):
     with LoggedRedis() as redis, ClusterHarness(kafka, redis, tmp_path_factory.mktemp("sound")) as cluster:
         cluster.send(3000)
         cluster.serving()
-        return cluster.traffic.sent, cluster.observe()
+        episode = handled_alert(cluster, "handled")
+        until(lambda: next(episode, "ended"), "the operators")
+        cluster.traffic.flush()
+        cluster.drain()
+        return cluster.traffic.sent, cluster.replay(), cluster.observe()
 
 
 def edited(body, change):
@@ -76,6 +94,33 @@ def first_with(run, **fields):
     return edited(messages(run)[0], lambda message: message.update(fields))
 
 
+def change_data(run, body, **fields):
+    replace(run, body, edited(body, lambda message: message["data"].update(fields)))
+
+
+def newest_of(message):
+    return next(reason for reason in message["data"]["reasons"] if reason["feature"] == "newest")
+
+
+def resolve_on(run, choose_weight):
+    """A wagon whose events come in any order has its first all-clear rest on another event."""
+    histories = (messages(run, f"W{number}") for number in range(1, 60, 3))
+    history = next(own for own in histories if b"alert.resolved" in b"".join(own[:-1]))
+    at = next(i for i, body in enumerate(history) if b"alert.resolved" in body)
+    weight = choose_weight([newest_of(json.loads(body))["value"] for body in history], at)
+    replace(run, history[at], edited(history[at], lambda message: newest_of(message).update(value=weight)))
+
+
+def apply_the_ignored_action(run, sent):
+    """In place of the shelving, which is the fourth message."""
+    step = {"action_id": "handled-acknowledge-south"}
+    change_data(run, messages(run, "handled")[3], status="acknowledged", history=[step])
+
+
+def refuse_the_closing(run, sent):
+    run.letters.append(next(message.value for message in sent if b"no_fault" in message.value))
+
+
 DAMAGE = {
     "an event lost": (lambda run, sent: miscount(run, sent, lost=[5]), {LOST}),
     "an event doubled": (lambda run, sent: miscount(run, sent, doubled=[5]), {DOUBLED}),
@@ -104,12 +149,28 @@ DAMAGE = {
     "a stale score on the topic": (lambda run, _: run.topic_scores.update(W3=b"{}"), {STALE}),
     "a dead letter lost": (lambda run, _: run.letters.clear(), {LETTERS}),
     "a good event dead-lettered": (lambda run, sent: run.letters.append(b"{}"), {LETTERS}),
+    "an action dead-lettered": (refuse_the_closing, {LETTERS}),
+    "an action lost": (lambda run, _: replace(run, messages(run, "handled")[-1], None), {ACTIONS}),
+    "an ignored action applied": (apply_the_ignored_action, {ACTIONS}),
+    "another risk than replay's": (
+        lambda run, _: change_data(run, messages(run)[0], risk=0.6),
+        {UNLIKE_REPLAY},
+    ),
+    "fewer messages than replay": (lambda run, _: replace(run, messages(run)[-1], None), {UNLIKE_REPLAY}),
+    "an all-clear on an event at risk": (
+        lambda run, _: resolve_on(run, lambda weights, at: weights[at + 1]),
+        {FALSELY_RESOLVED},
+    ),
+    "an all-clear on an older event": (
+        lambda run, _: resolve_on(run, lambda weights, at: weights[at - 1] - 1),
+        {FALSELY_RESOLVED},
+    ),
 }
 
 
 def test_a_sound_run_passes_with_its_strays_repeats_and_malformed_messages(sound):
-    sent, run = sound
-    assert not verifier.judge(verifier.expect(sent), run)
+    sent, replayed, run = sound
+    assert not verifier.judge(verifier.expect(sent, replayed), run)
     assert not all(message.in_place for message in sent)
     assert len({message.value for message in sent}) < len(sent)
     assert run.letters
@@ -117,9 +178,9 @@ def test_a_sound_run_passes_with_its_strays_repeats_and_malformed_messages(sound
 
 @pytest.mark.parametrize("name", DAMAGE)
 def test_it_catches(sound, name):
-    (sent, run), (damage, kinds) = sound, DAMAGE[name]
+    (sent, replayed, run), (damage, kinds) = sound, DAMAGE[name]
     damage(run := copy.deepcopy(run), sent)
-    assert kinds <= {problem.kind for problem in verifier.judge(verifier.expect(sent), run)}
+    assert kinds <= {problem.kind for problem in verifier.judge(verifier.expect(sent, replayed), run)}
 
 
 def test_it_shares_no_code_with_the_worker():

@@ -4,7 +4,7 @@ import csv
 import json
 import random
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from confluent_kafka import Producer
 
@@ -28,8 +28,12 @@ km = { type = "km", days = 90 }
 inspection = { type = "count", kind = ["inspection"], days = 90 }
 defect = { type = "count", kind = ["defect"], days = 90 }
 axles = { type = "attribute", attribute = "axles" }
+newest = { type = "last", reading = "weight" }
 """
-_FEATURES = ("level", "weight", "noise", "km", "inspection", "defect", "axles")
+_FEATURES = ("level", "weight", "noise", "km", "inspection", "defect", "axles", "newest")
+
+# Under two days, so that the workers take no event for history.
+_TRAFFIC_SECONDS = 150_000
 
 # One tree: the levels 0, 1 and 2 give risks of 5%, 50% and 90%.
 _TREE = f"""tree
@@ -85,8 +89,12 @@ class Traffic:
         self.prefix, self.partitions, self.changes = settings.prefix, partitions, changes
         self.sent, self.events, self.random = [], 0, random.Random(seed)
         self._levels, self._registered = [0] * wagons, set()
-        # An event a second, so that the last of `most` is dated about now.
-        self._start, self._brokers, self._failures = int(time.time()) - most, settings.kafka, []
+        # The seconds between events. The last of `most` is dated about now.
+        self._step = min(_TRAFFIC_SECONDS / most, 1)
+        self._start = int(time.time() - most * self._step)
+        self._brokers, self._failures = settings.kafka, []
+        # The numbers of the wagons that `send` draws from.
+        self.reporting = range(wagons)
         self._producer = self._connect()
 
     def reconnect(self, partitions):
@@ -118,7 +126,7 @@ class Traffic:
         """`count` distinct events, for any wagon or for the numbers in `wagons`."""
         chance = self.random
         for _ in range(count):
-            number = chance.choice(wagons or range(len(self._levels)))
+            number = chance.choice(wagons or self.reporting)
             topic, event = self._make(number)
             value = json.dumps(event | {"note": "x" * padding} if padding else event).encode()
             self._post(number, topic, value)
@@ -128,6 +136,33 @@ class Traffic:
                 self._post(number, topic, value[:-1])
         if wait:
             self.flush()
+
+    def series(self, wagon_id, count, hours_ago):
+        """Evenly spaced telemetry from the first of `hours_ago` to the second, for `post_series`."""
+        start, end = (self._now - timedelta(hours=hours) for hours in hours_ago)
+        events = []
+        level = 1
+        for i in range(count):
+            self.events += 1
+            level = self._next_level(level)
+            events.append(self._telemetry(wagon_id, start + (end - start) * i / count, level))
+        return events
+
+    def post_series(self, events, key=None, **options):
+        """With no key, each goes to any partition. Some are sent twice."""
+        for event in events:
+            place = {"key": key} if key else {"partition": self.random.randrange(self.partitions)}
+            for _ in range(1 + (self.random.random() < 0.03)):
+                self._produce("telemetry", json.dumps(event).encode(), False, **place, **options)
+
+    def report_level(self, wagon_id, level):
+        self.events += 1
+        event = self._telemetry(wagon_id, self._now, level)
+        self._produce("telemetry", json.dumps(event).encode(), True, key=wagon_id)
+
+    def post_actions(self, *actions):
+        for action in actions:
+            self._produce("control", json.dumps(action).encode(), True, key=action["wagon_id"])
 
     def tick(self):
         value = json.dumps({"type": "tick", "time": datetime.now(UTC).isoformat()}).encode()
@@ -148,7 +183,7 @@ class Traffic:
         folder.mkdir()
         (folder / "fleet.toml").write_text(FLEET_TOML)
         tables = {}
-        for topic, value in dict.fromkeys(sent[:2] for sent in self.sent):
+        for topic, value in dict.fromkeys(sent[:2] for sent in self.sent if sent.topic != "control"):
             if (
                 value.count(b"{") == value.count(b"}")
                 and (event := json.loads(value))["wagon_id"] not in without
@@ -162,24 +197,37 @@ class Traffic:
                 writer.writerows(rows)
         return folder
 
+    @property
+    def _now(self):
+        return datetime.fromtimestamp(self._start + self.events * self._step, UTC)
+
     def _make(self, number):
         self.events += 1
-        chance, at = self.random, datetime.fromtimestamp(self._start + self.events, UTC)
+        chance, at = self.random, self._now
         event = {"wagon_id": f"W{number}", "time": at.isoformat()}
         if number % 3 and number not in self._registered:
             self._registered.add(number)
             return "wagons", event | {"attributes": {"axles": chance.randrange(2, 9)}}
         if number % 3 and chance.random() < 0.04:
             return "maintenance", event | {"kind": chance.choice(("inspection", "defect"))}
-        if chance.random() < self.changes:
-            self._levels[number] = (self._levels[number] + chance.choice((1, 2))) % 3
-        readings = {"level": self._levels[number], "weight": self.events, "noise": chance.getrandbits(20)}
-        return "telemetry", event | {"distance_km": chance.randrange(1, 1000), "readings": readings}
+        self._levels[number] = self._next_level(self._levels[number])
+        return "telemetry", self._telemetry(event["wagon_id"], at, self._levels[number])
+
+    def _next_level(self, level):
+        return (level + self.random.choice((1, 2))) % 3 if self.random.random() < self.changes else level
+
+    def _telemetry(self, wagon_id, at, level):
+        readings = {"level": level, "weight": self.events, "noise": self.random.getrandbits(20)}
+        distance = self.random.randrange(1, 1000)
+        return {"wagon_id": wagon_id, "time": at.isoformat(), "distance_km": distance, "readings": readings}
 
     def _post(self, number, topic, value):
         astray, place = number % 3 and self.random.random() < 0.2, {"key": f"W{number}"}
         if astray:
             place = {"key": self.random.choice((None, f"W{number}"))}
             place["partition"] = self.random.randrange(self.partitions)
+        self._produce(topic, value, not astray, **place)
+
+    def _produce(self, topic, value, in_place, **place):
         self._producer.produce(f"{self.prefix}.{topic}", value, **place)
-        self.sent.append(Sent(topic, value, not astray))
+        self.sent.append(Sent(topic, value, in_place))

@@ -2,12 +2,15 @@
 
 Each telemetry event carries a weight that no other has. So a wagon's `event_count` shows a loss or a double,
 and its sum of weights still shows one of each together. Two more sums, of random numbers, cover the rest.
+A wagon's weights rise with time, so the feature `newest` tells which of its events a message rests on.
 """
 
 import json
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import redis
@@ -19,13 +22,21 @@ RAISE_AT, CRITICAL_AT = 0.3, 0.8
 
 LOST, DOUBLED, MISSING, CONFLICTING = "events lost", "events doubled", "alerts missing", "alerts conflicting"
 REPEATED, LIFECYCLE, STALE, LETTERS = "alerts repeated", "illegal lifecycles", "stale scores", "dead letters"
-KINDS = (LOST, DOUBLED, MISSING, CONFLICTING, REPEATED, LIFECYCLE, STALE, LETTERS)
+ACTIONS, UNLIKE_REPLAY, FALSELY_RESOLVED = "actions wrong", "unlike replay", "alerts falsely resolved"
+KINDS = (
+    *(LOST, DOUBLED, MISSING, CONFLICTING, REPEATED, LIFECYCLE, STALE, LETTERS),
+    *(ACTIONS, UNLIKE_REPLAY, FALSELY_RESOLVED),
+)
+
+# A worker's wall clock is not `replay`'s, so the times differ, and so do the ids and words made from them.
+_REPLAYED = ("sequence", "event_count", "status", "severity", "change", "resolution", "risk", "log_odds")
+_STATUS_AFTER = {"acknowledge": "acknowledged", "shelve": "shelved", "close": "resolved"}
 
 
 class Sent(NamedTuple):
     topic: str
     value: bytes
-    # It had its wagon's key and went to that key's partition.
+    # It had its wagon's key and went to that key's partition, in its turn.
     in_place: bool
 
 
@@ -39,7 +50,10 @@ class Problem(NamedTuple):
 class Wagon:
     events: int = 0
     features: Counter = field(default_factory=Counter)
-    levels: list = field(default_factory=list)
+    # By weight.
+    levels: dict = field(default_factory=dict)
+    # If operators acted on it: its telemetry and their actions, as they were sent.
+    script: list = field(default_factory=list)
     # All its events were telemetry in the right place, so their order and every step of its alerts are known.
     in_order: bool = True
 
@@ -48,6 +62,8 @@ class Wagon:
 class Expected:
     wagons: dict
     malformed: set
+    # By wagon, the messages that `replay` made of the same events. None if it was not run.
+    replayed: dict | None = None
 
 
 @dataclass
@@ -61,7 +77,9 @@ class Observed:
     letters: list
 
 
-def expect(sent):
+def expect(sent, replayed=None):
+    """`replayed` are the lines that `replay` wrote."""
+    acted_on = {json.loads(value)["wagon_id"] for topic, value, _ in sent if topic == "control"}
     wagons, malformed, seen = defaultdict(Wagon), set(), set()
     for topic, value, in_place in sent:
         try:
@@ -74,16 +92,28 @@ def expect(sent):
         if value in seen:
             continue
         seen.add(value)
+        if event["wagon_id"] in acted_on:
+            wagon.script.append(event | {"body": value})
+        if topic == "control":
+            continue
         wagon.events += 1
         if topic == "telemetry":
             readings = event["readings"]
             wagon.features.update(weight=readings["weight"], noise=readings["noise"], km=event["distance_km"])
-            wagon.levels.append(readings["level"])
+            wagon.levels[readings["weight"]] = readings["level"]
         elif topic == "maintenance":
             wagon.features[event["kind"]] += 1
         else:
             wagon.features["axles"] = event["attributes"]["axles"]
-    return Expected(dict(wagons), malformed)
+    return Expected(dict(wagons), malformed, None if replayed is None else _by_wagon(replayed))
+
+
+def _by_wagon(bodies):
+    histories = defaultdict(list)
+    for body in dict.fromkeys(bodies):
+        message = json.loads(body)
+        histories[message["subject"]].append(message | {"body": body})
+    return histories
 
 
 def observe(brokers, redis_url, prefix):
@@ -128,11 +158,9 @@ def _read(reader, topic):
 
 def judge(expected, observed, every_step=True):
     """`every_step` is False after a rebuild, which alerts on the present only."""
-    problems, histories = [], defaultdict(list)
-    problems += _judge_delivery(observed)
-    for body in dict.fromkeys(observed.stream):
-        message = json.loads(body)
-        histories[message["subject"]].append(message | {"body": body})
+    problems = list(_judge_delivery(observed))
+    histories = _by_wagon(observed.stream)
+    letters = set(observed.letters)
     for name in sorted({*expected.wagons, *observed.scores, *observed.topic_scores, *histories}):
         wagon, saved, history = expected.wagons.get(name, Wagon()), observed.scores.get(name), histories[name]
         score = json.loads(saved) if saved else {"event_count": 0, "features": {}, "risk": 0}
@@ -142,10 +170,19 @@ def judge(expected, observed, every_step=True):
             *_judge_ending(wagon, score, history, observed.open_alerts.get(name)),
             *(_judge_steps(wagon, history) if every_step and wagon.in_order else ()),
         ]
+        if wagon.script:
+            due, ignored = _follow_script(wagon.script)
+            found += _judge_actions(due, history)
+            # After lost writes, a worker may refuse an action that it had ignored.
+            letters -= ignored
+        if expected.replayed is not None:
+            found += _judge_resolutions(history, expected.replayed[name])
+            if every_step and wagon.in_order:
+                found += _judge_against_replay(history, expected.replayed[name])
         if observed.topic_scores.get(name) != saved:
             found.append((STALE, "the topic's last score is not the one in Redis"))
         problems += [Problem(kind, name, detail) for kind, detail in found]
-    for value in expected.malformed.symmetric_difference(observed.letters):
+    for value in expected.malformed.symmetric_difference(letters):
         problems.append(
             Problem(LETTERS, "", f"{'no' if value in expected.malformed else 'a'} letter: {value}")
         )
@@ -209,16 +246,19 @@ def _judge_lifecycle(history):
 def _judge_ending(wagon, score, history, listed):
     last = history[-1] if history and _step(history[-1]) != "resolved" else None
     severity, risk = last and last["data"]["severity"], score["risk"]
-    if severity != SEVERITIES[(risk >= RAISE_AT) + (risk >= CRITICAL_AT)]:
+    level = wagon.levels[max(wagon.levels)] if wagon.levels else 0
+    if wagon.script and wagon.script[-1].get("type") == "close":
+        pass  # The risk stays high, and `_judge_actions` says how the alert must end.
+    elif severity != SEVERITIES[(risk >= RAISE_AT) + (risk >= CRITICAL_AT)]:
         yield LIFECYCLE, f"the risk ends at {risk:.2f}, and the open alert is {severity}"
-    elif severity != SEVERITIES[wagon.levels[-1] if wagon.levels else 0]:
-        yield LIFECYCLE, f"the last level is {wagon.levels[-1:]}, and the open alert is {severity}"
+    elif severity != SEVERITIES[level]:
+        yield LIFECYCLE, f"the last level is {level}, and the open alert is {severity}"
     if listed != (last and last["body"]):
         yield LIFECYCLE, "the open alert in Redis is not the last message"
 
 
 def _judge_steps(wagon, history):
-    pairs = enumerate(zip([0, *wagon.levels], wagon.levels, strict=False), 1)
+    pairs = enumerate(zip([0, *wagon.levels.values()], wagon.levels.values(), strict=False), 1)
     due = [(count, SEVERITIES[level]) for count, (before, level) in pairs if level != before]
     made = [
         (m["data"]["event_count"], None if _step(m) == "resolved" else m["data"]["severity"]) for m in history
@@ -227,3 +267,59 @@ def _judge_steps(wagon, history):
         yield MISSING, f"no message for (event, severity) {lacking[:3]}"
     elif made != due:
         yield REPEATED, f"{len(made)} messages for {len(due)} changes of level"
+
+
+def _follow_script(script):
+    """The status and action id of each message that is due, and the actions that change nothing.
+
+    Each of its events raises the level, and so opens or escalates the alert.
+    """
+    due, ignored = [], set()
+    for item in script:
+        if "action_id" not in item:
+            due.append(("open", None))
+        elif _STATUS_AFTER[item["type"]] == due[-1][0]:
+            ignored.add(item["body"])
+        else:
+            due.append((_STATUS_AFTER[item["type"]], item["action_id"]))
+    return due, ignored
+
+
+def _judge_actions(due, history):
+    made = [(m["data"]["status"], m["data"]["history"][-1].get("action_id")) for m in history]
+    if made != due:
+        yield ACTIONS, f"the messages are {made}, not {due}"
+
+
+def _substance(message):
+    data = message["data"]
+    reasons = {reason["feature"]: (reason["value"], reason["contribution"]) for reason in data["reasons"]}
+    return {"type": message["type"], "reasons": reasons} | {name: data[name] for name in _REPLAYED}
+
+
+def _judge_against_replay(history, replayed):
+    for made, due in zip(map(_substance, history), map(_substance, replayed), strict=False):
+        if made != due:
+            yield UNLIKE_REPLAY, f"{made} is not {due}"
+            return
+    if len(history) != len(replayed):
+        yield UNLIKE_REPLAY, f"{len(history)} messages, and replay has {len(replayed)}"
+
+
+def _newest(message):
+    return next(r["value"] for r in message["data"]["reasons"] if r["feature"] == "newest") or 0
+
+
+def _judge_resolutions(history, replayed):
+    """An all-clear must rest on an event after which `replay` had no alert open, and on no older one
+    than the message before it did."""
+    changes = [_newest(message) for message in replayed]
+    for before, message in pairwise(history):
+        if _step(message) != "resolved" or message["data"]["resolution"] == "closed":
+            continue
+        newest, sequence = _newest(message), message["data"]["sequence"]
+        reached = bisect_right(changes, newest)
+        if newest <= _newest(before):
+            yield FALSELY_RESOLVED, f"message {sequence} rests on no newer event than the one before it"
+        elif not reached or _step(replayed[reached - 1]) != "resolved":
+            yield FALSELY_RESOLVED, f"at the event of message {sequence}, replay had resolved no alert"

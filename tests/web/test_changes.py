@@ -2,9 +2,10 @@
 
 import os
 import signal
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from uuid import uuid4
 
+from kafka import KafkaProducer
 from redis import Redis
 
 from tests.harness import Site
@@ -92,6 +93,12 @@ def test_a_server_follows_a_deployment_on_redis_cluster(kafka, simulated, tmp_pa
         assert drift["bearing_temp_max_7d"]["drifted"]
         assert not drift["depot"]["drifted"]
         eventually(lambda: "feed" in troubles(api))
+
+        with closing(KafkaProducer(bootstrap_servers=site.settings.kafka, api_version=(2, 3))) as producer:
+            for _ in range(20):
+                producer.send(site.settings.names.maintenance, b"not JSON", partition=0)
+        site.drain()
+        eventually(lambda: "input" in troubles(api))
 
         worker.stop()
         answer = api.post("/api/alerts/acknowledge", json={"wagon_id": second["wagon_id"]})

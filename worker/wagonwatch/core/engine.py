@@ -23,6 +23,8 @@ from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import NEVER
 from wagonwatch_schemas.control import OperatorAction
 
+_IGNORED_ACTIONS_KEPT = 32
+
 
 class StaleActionError(Exception):
     """An operator's action names an alert that is not open."""
@@ -113,6 +115,10 @@ class Engine:
         if transition := self.runtime.lifecycle.on_action(alert, action):
             wagon = ScoredWagon(action.wagon_id, scored, 0, self.states.records, slot)
             self.emit(self.runtime.writer.write(transition, alert, wagon, self.states.categories))
+        else:
+            # Sent again after an escalation, it would answer what its operator never saw.
+            alert.ignored_actions = (*alert.ignored_actions, action.action_id)[-_IGNORED_ACTIONS_KEPT:]
+            self.set_state(action.wagon_id, alert)
 
     def unshelve(self, wagon_ids: list[str], now: int) -> None:
         """Score wagons whose shelving has run out with no event or tick to reopen their alerts."""
@@ -134,6 +140,8 @@ class Engine:
         old = self.alert_states.get(wagon_id)
         if old and old.is_open:
             self.open_alerts[old.severity] -= 1
+        if old and old.ignored_actions and old.alert_id == alert.alert_id:
+            alert.ignored_actions = old.ignored_actions
         self.open_alerts[alert.severity] += alert.is_open
         self.alert_states[wagon_id] = alert
         self.output.alert_states[wagon_id] = alert

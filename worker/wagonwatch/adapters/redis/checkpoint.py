@@ -38,6 +38,8 @@ class Checkpoint:
     wall_time: int = NEVER
     # Some wagons are to be scored once their history has stopped coming.
     awaits_history: bool = False
+    # Other partitions are still sending on a backlog, without which a midnight would find feeds silent.
+    awaits_forwarded: bool = False
     # Until this real time, some wagons' events may come out of order.
     unordered_until: int = 0
     # By stream and partition, the highest source offset of a record that was sent on from there.

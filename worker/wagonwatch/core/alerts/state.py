@@ -48,7 +48,8 @@ def _held_by_model(is_held: bool, raised_at: int) -> Triggers:
 class AlertState:
     """It follows from the last message, so the alerts topic can restore a lost state.
 
-    Only `latched`, and the holds of `triggers`, change between messages. Later scores set them right.
+    Only `latched`, the holds of `triggers` and `ignored_actions` change between messages. Later scores set
+    the first two right.
     """
 
     sequence: int
@@ -77,6 +78,8 @@ class AlertState:
     advised: tuple[str, ...] = ()
     # For each of `values`, the digest of its feature's definition, with spaces between. Empty if unknown.
     definitions: str = ""
+    # The ids of the last actions that changed nothing, and so are in no message.
+    ignored_actions: tuple[str, ...] = ()
 
     @classmethod
     def after(cls, data: dict[str, Any]) -> "AlertState":
@@ -123,6 +126,7 @@ class AlertState:
             is_held = fields["status"] != "resolved" or fields["latched"]
             fields["triggers"] = _held_by_model(is_held, fields["raised_at"])
             fields["worked_at"] = fields["as_of"]
+        fields["ignored_actions"] = tuple(fields.get("ignored_actions", ()))
         return cls(**fields)
 
     def dump(self) -> bytes:
@@ -133,4 +137,6 @@ class AlertState:
         return self.status != "resolved"
 
     def has_applied(self, action_id: str) -> bool:
+        if action_id in self.ignored_actions:
+            return True
         return any(entry.get("action_id") == action_id for entry in orjson.loads(self.history))

@@ -28,21 +28,19 @@ _MOST_SCORED_AT_ONCE = 2000
 class IncomingHistory:
     """Times are those of the partition's clock."""
 
-    def __init__(self, engine: Engine, checkpoint: Checkpoint) -> None:
+    def __init__(self, engine: Engine, checkpoint: Checkpoint, real_now: int) -> None:
         self._engine = engine
         self._checkpoint = checkpoint
         # When the waiting wagons are to be scored.
         self.due = FOREVER
-        # Other partitions are still sending on telemetry, without which a midnight would find feeds silent.
-        self.awaits_forwarded = False
         self._deadline = FOREVER
         self._waiting: dict[str, None] = {}
-        # The wagons that have had one late event. That alone is no history, and is judged at once.
+        # The wagons that have had one late event. That alone is no history.
         self._late_once: set[str] = set()
         # The checkpoint says only that some wagons wait, and not which.
         self._all_wait = checkpoint.awaits_history
         if self._all_wait:
-            self._extend(checkpoint.wall_time)
+            self._extend(real_now if checkpoint.awaits_forwarded else checkpoint.wall_time)
 
     def choose_scored(self, events: Events, arrivals: Ints, out_of_turn: Collection[int]) -> bool | Rows:
         """Which events to score. The rows `out_of_turn` are history whatever their times."""
@@ -57,11 +55,11 @@ class IncomingHistory:
             if row in out_of_turn or (wagon_id in self._waiting and late > _FRESH):
                 waits = True
             elif late > _LATE:
-                waits = wagon_id in self._late_once or wagon_id not in self._engine.states.slots
+                waits = not self._may_judge_late_event(wagon_id)
                 self._late_once.add(wagon_id)
             else:
                 continue
-            if not self.awaits_forwarded:
+            if not self._checkpoint.awaits_forwarded:
                 self._extend(int(arrivals[row]))
             if waits and not (failures[row] and self._ends_alert(wagon_id, events.rows[row])):
                 scored[row] = False
@@ -71,9 +69,9 @@ class IncomingHistory:
 
     def await_forwarded(self, real_now: int) -> None:
         """A backlog of telemetry is being sent on between partitions, and ours will arrive about now."""
-        if not self.awaits_forwarded:
+        if not self._checkpoint.awaits_forwarded:
             self._deadline = FOREVER
-        self.awaits_forwarded = True
+        self._checkpoint.awaits_forwarded = True
         self._checkpoint.awaits_history = True
         self._extend(real_now)
 
@@ -82,13 +80,20 @@ class IncomingHistory:
         everyone = self._all_wait or len(self._waiting) > _MOST_SCORED_AT_ONCE
         wagon_ids = None if everyone else list(self._waiting)
         self.due = FOREVER
-        self.awaits_forwarded = False
         self._deadline = FOREVER
         self._waiting = {}
         self._late_once = set()
         self._all_wait = False
         self._checkpoint.awaits_history = False
+        self._checkpoint.awaits_forwarded = False
         return wagon_ids
+
+    def _may_judge_late_event(self, wagon_id: str) -> bool:
+        """It may be the first of many, so it must not end an alert that the rest would uphold."""
+        if self._all_wait or wagon_id in self._late_once or wagon_id not in self._engine.states.slots:
+            return False
+        alert = self._engine.alert_states.get(wagon_id)
+        return not (alert and alert.is_open)
 
     def _extend(self, time: int) -> None:
         self._deadline = min(self._deadline, time + _LONGEST_WAIT)

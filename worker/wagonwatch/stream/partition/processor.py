@@ -77,7 +77,7 @@ class PartitionProcessor:
         # For each feed: the wagons that have it, those on which it is silent, and those where it is abnormal.
         self.feeds: dict[str, list[int]] = {}
         self._catch_up = CatchUp(engine, checkpoint, merger.ends)
-        self._history = IncomingHistory(engine, checkpoint)
+        self._history = IncomingHistory(engine, checkpoint, real_now=merger.ends_at)
         self._strays = Strays(checkpoint, partition, partitions)
         self._max_wagons = share_of_wagons(max_wagons, partitions)
         self._topics = names.inputs
@@ -225,7 +225,8 @@ class PartitionProcessor:
 
     @property
     def _next_midnight(self) -> int:
-        return FOREVER if self._history.awaits_forwarded else self.clock.next_midnight
+        """It is put off while any wagon's history is not whole."""
+        return FOREVER if self.checkpoint.awaits_history else self.clock.next_midnight
 
     def _count_before_next_due(self, batch: DecodedBatch, arrivals: Ints) -> int:
         """How many of its records a wall clock takes before it has something else to do."""

@@ -19,7 +19,7 @@ _BEHIND = 50_000
 
 
 class Trouble(BaseModel):
-    kind: Literal["redis", "kafka", "no_state", "workers", "rebuilding", "lag", "feed"]
+    kind: Literal["redis", "kafka", "no_state", "workers", "rebuilding", "lag", "input", "feed"]
     stale: bool = Field(description="Whether it keeps scores and alerts from being up to date.")
     text: str
 
@@ -99,6 +99,9 @@ def _describe(overview: Overview, health: Health) -> None:
         health.note(
             "rebuilding", "The workers are catching up after a backfill. Alerts stand still until then."
         )
+    for topic, share in overview.input_outages.items():
+        refused = f"{share:.0%} of the last messages on {topic} were refused"
+        health.note("input", f"{refused}. See `wagonwatch dead-letters list`.")
     for feed in health.feeds:
         if feed.outage:
             text = f"The feed {feed.name} is silent on {feed.silent:,} of {feed.wagons:,} wagons."
