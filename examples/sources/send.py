@@ -151,6 +151,8 @@ def main(data, url):
     for table in ("telemetry", "maintenance"):
         with Path(data, f"{table}.csv").open(encoding="utf-8", newline="") as lines:
             rows += csv.DictReader(lines)
+    # Among rows that became known at once, `replay` takes failures before other work.
+    rows.sort(key=lambda row: row.get("kind", "failure") != "failure")
     senders = Senders(url)
     for known, same_time in groupby(sorted(rows, key=known_at), key=known_at):
         for row in same_time:

@@ -5,9 +5,11 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import polars as pl
+from polars.testing import assert_frame_equal
 
 from tests.ingest.bridges import Bridge, create_topic
-from tests.stream.live import assert_live_equals_offline, by_wagon, produce, read_stream
+from tests.stream.live import by_wagon, produce, read_stream
 from wagonwatch.local.simulator import write_simulation
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "sources"
@@ -45,7 +47,23 @@ def test_three_sources_give_what_the_plain_files_give(apache_only, schema_regist
     assert {name: source["lag"] for name, source in status["sources"].items()} == dict.fromkeys(
         ["boxes", "orders", "trips"], 0
     )
-    assert_live_equals_offline(site, data, simulated.model, simulated.end)
+    site.run("export", "--out", site.folder / "live.parquet")
+    site.run(
+        "score",
+        data,
+        "--model",
+        simulated.model,
+        "--at",
+        simulated.end,
+        "--out",
+        site.folder / "files.parquet",
+    )
+    columns = ["wagon_id", "as_of", "risk", *simulated.load().fleet.features]
+    live, files = (
+        pl.read_parquet(site.folder / f"{name}.parquet", columns=columns) for name in ("live", "files")
+    )
+    assert live.height == 30
+    assert_frame_equal(live, files, rel_tol=1e-9, abs_tol=1e-9)
     replayed = site.folder / "replay.jsonl"
     site.run("replay", data, "--model", simulated.model, "--out", replayed, "--until", simulated.end)
     expected = by_wagon(replayed.read_bytes().splitlines())
