@@ -20,6 +20,7 @@ from wagonwatch.core.state import record as rec
 from wagonwatch.core.state.gaps import MAX_GAPS
 
 TOML = fleet_toml()
+NINETY_DAYS = '\n[features.shocks_90d]\ntype = "sum"\nreading = "shock"\ndays = 90\n'
 INSPECTIONS = [work(day(1000 + i), "inspection") for i in range(12)]
 
 
@@ -84,6 +85,16 @@ def test_no_order_of_uploads_and_repeats_counts_an_event_twice(seed):
         assert len(rec.read_rows(live.states[0], rec.GAPS, rec.GAP)) <= MAX_GAPS
     assert len(applied) == len(set(applied)) > len(events) / 2
     assert_as_oracle(live.features(day(2)), TOML, [events[i] for i in applied], day(2))
+
+
+def test_a_short_upload_is_taken_from_a_box_that_is_silent_every_night():
+    def shift(number):
+        return reports(number, number + 0.25, per_day=96)
+
+    today = reports(80, 81)
+    upload = today[30:90]
+    events = [event for number in range(80) for event in shift(number)] + today[:30] + today[90:] + upload
+    assert set(outcomes(events, day(81), fleet_toml() + NINETY_DAYS)) == {APPLIED}
 
 
 def test_a_wagon_that_reports_twice_a_day_keeps_no_gap():

@@ -68,20 +68,29 @@ def _counts_since(record: Record, layout: Row, table: int) -> int:
 
 
 @helper()
+def _worth(record: Record, first: int, last: int) -> float:
+    """A gap's length over its age. By length alone, the nights of past months would crowd out today's gap."""
+    age = max(int64(head(record).clock // SECOND) - last, 1)
+    return (last - first + 1) / age
+
+
+@helper()
 def _add_gap(record: Record, layout: Row, table: int, first: int, last: int) -> None:
-    """It takes the place of one that no longer matters or, if the table is full, of the shortest."""
+    """It takes the place of one that no longer matters or, if the table is full, of the one worth least."""
     counts_since = _counts_since(record, layout, table)
     if last < counts_since or table == rec.DEDUP_REGISTER:
         return
     gaps = rows(record, rec.GAPS, rec.GAP)
     row = NO_GAP
-    least = last - first + 1 if len(gaps) >= MAX_GAPS else 1
+    least = _worth(record, first, last) if len(gaps) >= MAX_GAPS else 0.0
     for other in range(len(gaps)):
-        expired = gaps[other].table == table and gaps[other].last < counts_since
-        length = 0 if expired else int64(gaps[other].last) - int64(gaps[other].first) + 1
-        if length < least:
+        if gaps[other].table == table and gaps[other].last < counts_since:
             row = other
-            least = length
+            break
+        worth = _worth(record, int64(gaps[other].first), int64(gaps[other].last))
+        if worth < least:
+            row = other
+            least = worth
     if row == NO_GAP:
         if len(gaps) >= MAX_GAPS:
             return
