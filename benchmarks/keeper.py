@@ -85,7 +85,7 @@ def contest(folder: Path, wagons: int, seed: int) -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--wagons", type=int, default=4000)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[201, 202, 203])
     options = parser.parse_args()
     print("Average precision on simulated fleets, and the work order lines in their files.\n")
     print("| Seed | Rows | Failing | By hand | `init` and `train` | Ratio | Distinct lines | Counted |")

@@ -17,6 +17,8 @@ _USUAL: Hyperparameters = {"num_leaves": 12, "extra_trees": True, "learning_rate
 _QUICK: Hyperparameters = _USUAL | {"learning_rate": 0.1}
 # Each change is kept if it lowers the loss.
 _CHANGES: list[Hyperparameters] = [{"extra_trees": False}, {"num_leaves": 31}, {"num_leaves": 4}]
+# Where a few features decide, small ordinary trees can win although neither change does alone.
+_SMALL: Hyperparameters = _USUAL | {"num_leaves": 4, "extra_trees": False}
 # Enough to see which features matter.
 _SURVEY: Hyperparameters = {"num_leaves": 8, "extra_trees": True, "learning_rate": 0.15, "trees": 30}
 _MAIN_GAIN = 0.95
@@ -60,6 +62,9 @@ def tune(
             changed = attempt(best.settings | change)
             if changed.loss < best.loss:
                 best = changed
+        # If ordinary trees won, the last change has tried this already.
+        if best.settings["extra_trees"]:
+            best = min(best, attempt(_SMALL), key=lambda tried: tried.loss)
     log_odds = np.full(len(problem.label), np.nan)
     for booster, fold in zip(best.boosters, folds, strict=True):
         log_odds[fold.test] = booster.predict(
