@@ -20,7 +20,7 @@ ENGLISH = (LOCALES_FOLDER / "en.toml").read_text(encoding="utf-8")
 POLISH = ENGLISH.replace(
     '{ one = "{} point", other = "{} points" }',
     '{ one = "{} punkt", few = "{} punkty", many = "{} punktów", other = "{} punktu" }',
-).replace('"highest {reading} in {days} days"', '{ one = "maks. z 1 dnia", other = "maks. z {days} dni" }')
+).replace('"highest {reading} in {days} days"', '"maks. z {days} dni"')
 
 
 @pytest.mark.parametrize("language", LANGUAGES)

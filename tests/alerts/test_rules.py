@@ -9,7 +9,9 @@ from wagonwatch.adapters.terminal.alert_text import describe_alert
 from wagonwatch.core.alerts.state import AlertState
 from wagonwatch.core.config.fleet import Alerts
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.model.card import Thresholds
+from wagonwatch.core.model.card import FeedProfile, Thresholds
+from wagonwatch.web.api.what_if import Supposition, _suppose
+from wagonwatch.web.services.inspection import Inspection
 
 COLD = """
 [rules.cold]
@@ -106,6 +108,62 @@ def test_a_check_gives_way_to_the_model_when_a_good_reading_agrees(harness):
     (data,) = harness.readings(3, heat=5)
     assert (data["alert_id"], data["change"]) == (check["alert_id"], "escalated")
     assert held_by(data) == [("model", "risk")]
+
+
+@pytest.mark.parametrize("reading", [{"heat": 30}, {"shocks": 40}])
+def test_a_doubted_reading_that_would_be_critical_ends_a_shelving(harness, reading):
+    harness.readings(1, heat=-0.5, shocks=1)
+    harness.operator("shelve", until=day(50))
+    (data,) = harness.readings(2, **reading)
+    assert (data["status"], data["severity"], data["change"]) == ("open", "warning", "unshelved")
+    assert held_by(data) == [("model", "risk"), ("check", *reading)]
+
+
+def test_a_doubted_reading_that_would_be_a_warning_does_not(harness):
+    harness.risk(1, 0.4)
+    harness.operator("shelve", until=day(50))
+    assert harness.readings(2, heat=-30) == []
+
+
+def test_a_doubted_reading_that_would_be_critical_overrules_a_closing(harness):
+    harness.risk(1, 0.4)
+    harness.operator("close", finding="Nothing found")
+    (data,) = harness.readings(2, heat=30)
+    assert (data["step"], held_by(data)) == ("raised", [("model", "risk"), ("check", "heat")])
+
+
+@pytest.mark.parametrize(("heat", "trigger"), [(97, "rule"), (150, "rule"), (250, "check"), (-999, None)])
+def test_a_rules_limit_is_believable_however_narrow_the_training_range(monkeypatch, heat, trigger):
+    monkeypatch.setitem(engine_harness.FEEDS, "heat", FeedProfile(stale_days=30, low=25, high=34))
+    harness = EngineHarness(linear_model({"heat": 0}, base=-5, extra='[rules.hot]\nwhen = "heat >= 95"'))
+    harness.readings(1, heat=30)
+    found = [data["triggers"][0]["type"] for data in harness.readings(2, heat=heat)]
+    assert found == ([trigger] if trigger else [])
+
+
+@pytest.mark.parametrize(
+    ("reading", "supposed", "clears"),
+    [
+        ({"shocks": 9}, {}, False),
+        ({"shocks": 9}, {"shocks": 2}, True),
+        ({"shocks": 2}, {"shocks": 9}, False),
+        ({"heat": 30}, {}, False),
+        ({"heat": 30}, {"shocks": 2}, False),
+        ({"heat": 30}, {"heat": -3}, True),
+    ],
+)
+def test_a_what_if_clears_only_if_no_rule_or_check_holds(harness, reading, supposed, clears):
+    harness.readings(1, heat=-3, shocks=1)
+    harness.readings(2, **reading)
+    wagon = Inspection(harness.engine.runtime, harness.engine.states, None)
+    answer = _suppose(wagon, Supposition(wagon_id="W1", values=supposed))
+    assert (answer.risk < 0.2, answer.clears) == (True, clears)
+
+
+def test_the_latest_score_advises_the_rules_work_too(harness):
+    harness.readings(1, heat=-5)
+    wagon = Inspection(harness.engine.runtime, harness.engine.states, None)
+    assert wagon.assess()["advice"] == "The rule calls for this work: replace the bearings."
 
 
 def test_a_state_or_a_message_with_no_triggers_is_held_by_the_model(harness):

@@ -32,6 +32,8 @@ def test_every_action_is_on_the_part_that_the_alert_names(trials):
     for data in advised:
         for action in data["actions"]:
             assert {data["parts"][0]["component"], "wagon"} & set(action["components"])
+            if not any(trigger["type"] == "rule" for trigger in data["triggers"]):
+                assert action["components"][0] in (data["parts"][0]["component"], "wagon")
             assert action["risk"] < data["risk"]
 
 

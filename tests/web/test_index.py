@@ -47,7 +47,13 @@ def made_up(chance, wagon_id):
         "resolution": "risk_fell",
         "severity": chance.choice(["warning", "critical"]),
         "risk": chance.choice([0.4, 0.5, chance.random()]),
-        "actions": chance.choice([[], [{"cost": 100 * chance.randrange(9), "risk": 0.1}]]),
+        "actions": chance.choice([[], [{"work_orders": [], "cost": 100 * chance.randrange(9), "risk": 0.1}]]),
+        "data_quality": [],
+        "last_work_at": None,
+        "triggers": [
+            {"type": sort, "name": "x", "since": data["as_of"], "false_since": None}
+            for sort in chance.sample(["model", "rule", "check"], chance.choice([1, 1, 2]))
+        ],
         "attributes": {"depot": chance.choice(["a", "b:c", None]), "kind": chance.choice("xy")},
     }
 
@@ -59,6 +65,11 @@ async def commit(view, wagon_ids, write):
         await store.commit(writes)
 
 
+def by_urgency(data):
+    has_rule_or_check = any(trigger["type"] != "model" for trigger in data["triggers"])
+    return data["severity"] == "critical", has_rule_or_check, data["risk"], data["wagon_id"]
+
+
 def check(alerts, fleet, truth, chance):
     depots = chance.sample(["a", "b:c", "", "nowhere"], chance.randrange(3))
     choice = Choice(
@@ -66,11 +77,13 @@ def check(alerts, fleet, truth, chance):
         status=chance.sample(["open", "acknowledged", "shelved"], chance.randrange(3)),
         severity=chance.choice([None, "critical"]),
         attribute=[f"depot:{name}" for name in depots] + ["kind:x"] * chance.randrange(2),
-        order=chance.choice(["risk", "avoidable_cost"]),
+        order=chance.choice(["urgency", "risk", "avoidable_cost"]),
     )
 
     def key(data):
         saving = [(data["risk"] - work["risk"]) * 4500 - work["cost"] for work in data["actions"]]
+        if choice.order == "urgency":
+            return by_urgency(data)
         return [data["risk"]] if choice.order == "risk" else saving, data["wagon_id"]
 
     in_any_depot = [

@@ -18,7 +18,7 @@ _WAIT_SECONDS = 10
 
 
 async def read_worklist(settings: Settings, limit: int) -> tuple[list[dict[str, Any]], int]:
-    """The last messages of the riskiest open alerts, and how many are open in all."""
+    """The last messages of the most urgent open alerts, and how many are open in all."""
     async with connect(settings) as client:
         keys = Keys(settings.prefix)
         fleet = FleetView(client, keys, await Registry(client, keys).require())

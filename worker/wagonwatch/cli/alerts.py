@@ -23,7 +23,7 @@ def alerts() -> None:
 @json_option
 @with_settings
 def list_alerts(settings: "Settings", limit: int, as_json: bool) -> None:
-    """Show the open alerts, highest risk first."""
+    """Show the open alerts, the most urgent first."""
     from wagonwatch.adapters.terminal.alert_text import describe_worklist
     from wagonwatch.admin.worklist import read_worklist
 

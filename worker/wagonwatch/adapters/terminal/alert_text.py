@@ -16,11 +16,12 @@ def describe_alert(message: dict[str, Any]) -> str:
     step = message["type"].rpartition(".")[2]
     detail = data["resolution"] or data["change"] or ", ".join(data.get("news", [])) or data["severity"]
     minute = data["as_of"][: len("2026-01-31T12:00")].replace("T", " ")
-    lines = [
-        f"{minute}  {step.upper()} ({detail.replace('_', ' ')})  "
-        f"wagon {data['wagon_id']}  risk {data['risk']:.0%} in {data['horizon_days']:g} days "
-        f"(fleet {data['fleet_risk']:.0%})"
-    ]
+    headline = f"{minute}  {step.upper()} ({detail.replace('_', ' ')})  wagon {data['wagon_id']}"
+    if _has_risk(data):
+        headline += (
+            f"  risk {data['risk']:.0%} in {data['horizon_days']:g} days (fleet {data['fleet_risk']:.0%})"
+        )
+    lines = [headline]
     latest = data["history"][-1]
     if by := latest.get("by"):
         said = ": ".join(filter(None, (by, data["finding"], latest["note"])))
@@ -39,7 +40,7 @@ def _sections(data: dict[str, Any]) -> dict[str, list[str]]:
     if _is_held_by_model(data):
         reasons = [reason for reason in data["reasons"] if reason["contribution"] > 0]
         sections["why"] = _texts(reasons[:3])
-        sections["why now"] = _texts(data["why_now"][:1])
+        sections["why now"] = _texts(_moves_with_the_risk(data)[:1])
         sections["part"] = [f"{part['component']}: {part['risk']:.0%}" for part in data.get("parts", [])[:1]]
     if len(data.get("outlook", [])) > 1:
         sections["outlook"] = [
@@ -53,6 +54,19 @@ def _sections(data: dict[str, Any]) -> dict[str, list[str]]:
     if data.get("in_register") is False:
         sections["data"].append("this wagon is not in the register")
     return sections
+
+
+def _has_risk(data: dict[str, Any]) -> bool:
+    """The risk of a model of rules alone is a placeholder, to which no feature contributes."""
+    return any(reason["contribution"] for reason in data["reasons"])
+
+
+def _moves_with_the_risk(data: dict[str, Any]) -> list[dict[str, Any]]:
+    """The largest move may go against the rest, and then does not say why the risk has changed."""
+    if not data["reference"]:
+        return []
+    has_risen = data["log_odds"] >= data["reference"]["log_odds"]
+    return [move for move in data["why_now"] if (move["change"] > 0) == has_risen]
 
 
 def _texts(items: list[dict[str, Any]]) -> list[str]:
@@ -82,7 +96,7 @@ def describe_worklist(messages: list[dict[str, Any]], total: int) -> list[str]:
     for data in (message["data"] for message in messages):
         cells = (
             data["wagon_id"],
-            f"{data['risk']:.0%}",
+            f"{data['risk']:.0%}" if _has_risk(data) else "-",
             data["severity"],
             data["status"],
             data["raised_at"].partition("T")[0],

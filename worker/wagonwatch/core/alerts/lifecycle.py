@@ -45,6 +45,9 @@ class Lifecycle:
         self.longest_down = round((fleet.alerts.down_days or model.card.down_days or default_days) * DAY)
         self.hold_spans = {rule_key(name): round(rule.hold_days * DAY) for name, rule in fleet.rules.items()}
         self._critical = {rule_key(name) for name, rule in fleet.rules.items() if rule.severity == "critical"}
+        self._critical_bits = sum(
+            1 << bit for bit, key in enumerate(self.hold_spans) if key in self._critical
+        )
         self._order_bits = {name: 1 << bit for bit, name in enumerate(fleet.work_orders)}
 
     def on_score(
@@ -52,7 +55,7 @@ class Lifecycle:
     ) -> tuple[AlertState | None, Transition | None]:
         """The alert, replaced if it has changed in a way that needs no message; and its next step, if any."""
         if alert and alert.is_open:
-            triggers = self._triggers(alert.triggers, seen)
+            triggers = self.triggers(alert, seen)
             if transition := self._while_open(alert, triggers, seen):
                 return alert, transition
             # Only a message adds or drops a trigger, but a rule's wait must be remembered.
@@ -78,8 +81,10 @@ class Lifecycle:
 
     # What holds an alert open
 
-    def _triggers(self, held: Triggers, seen: Observation) -> Triggers:
-        """What would hold the alert open after this score, given what has `held` it so far."""
+    def triggers(self, alert: AlertState | None, seen: Observation) -> Triggers:
+        """What would hold the alert open after this score or, with no alert, what would raise one."""
+        held = alert.triggers if alert else {}
+        was = alert.severity if alert else "warning"
         triggers: Triggers = {}
         for bit, (key, span) in enumerate(self.hold_spans.items()):
             hold = held.get(key)
@@ -92,10 +97,21 @@ class Lifecycle:
                     triggers[key] = Hold(hold.since, false_since)
         if seen.risk >= (self.clear_at if MODEL in held else self.raise_at):
             triggers[MODEL] = held.get(MODEL) or Hold(seen.as_of)
-        would_raise = seen.doubted_risk >= (self.clear_at if CHECK in held else self.raise_at)
-        if seen.doubted_rules or (would_raise and MODEL not in triggers):
+        if seen.doubted_rules or self._doubt_matters(held, triggers, seen, was):
             triggers[CHECK] = held.get(CHECK) or Hold(seen.as_of)
         return triggers
+
+    def _doubt_matters(self, held: Triggers, triggers: Triggers, seen: Observation, was: Severity) -> bool:
+        """Whether the values in doubt would raise the model's alert or, if it has one, turn it critical."""
+        if MODEL not in triggers:
+            held_alone = CHECK in held and MODEL not in held
+            return seen.doubted_risk >= (self.clear_at if held_alone else self.raise_at)
+        is_warning = self._severity(triggers, seen.risk, was) == "warning"
+        return is_warning and seen.doubted_risk >= (self.ease_at if CHECK in held else self.critical_at)
+
+    def _may_be_critical(self, seen: Observation) -> bool:
+        """Whether the alert would be critical, were the values in doubt true."""
+        return seen.doubted_risk >= self.critical_at or bool(seen.doubted_rules & self._critical_bits)
 
     def _severity(self, triggers: Triggers, risk: float, was: Severity) -> Severity:
         critical_from = self.ease_at if was == "critical" else self.critical_at
@@ -106,7 +122,7 @@ class Lifecycle:
 
     def _while_latched(self, alert: AlertState, seen: Observation) -> AlertState:
         """A closed alert stays closed until its triggers let go, or one horizon has passed."""
-        triggers = self._triggers(alert.triggers, seen)
+        triggers = self.triggers(alert, seen)
         remaining = {key: hold for key, hold in triggers.items() if key in alert.triggers}
         if not remaining or seen.as_of >= alert.as_of + self.horizon:
             return replace(alert, latched=False, triggers={})
@@ -116,7 +132,7 @@ class Lifecycle:
         # More lines of a workshop visit may follow, so the next score judges the wagon that it leaves.
         if seen.retired or seen.in_workshop or seen.down_since > seen.as_of - self.longest_down:
             return None
-        triggers = self._triggers({}, seen)
+        triggers = self.triggers(None, seen)
         if not triggers or (alert and _visit_gave_message(alert, seen)):
             return None
         severity = self._severity(triggers, seen.risk, "warning")
@@ -158,7 +174,10 @@ class Lifecycle:
             status = "open"
             change = "escalated"
         elif alert.status == "shelved":
-            if seen.as_of < alert.shelved_until:
+            # A milder reading would have been believed, and would have escalated the alert.
+            is_new_check = CHECK in triggers.keys() - alert.triggers.keys()
+            is_urgent = is_new_check and severity == "warning" and self._may_be_critical(seen)
+            if seen.as_of < alert.shelved_until and not is_urgent:
                 return None
             status = "open"
             change = "unshelved"

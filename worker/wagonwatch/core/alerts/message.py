@@ -14,7 +14,7 @@ from wagonwatch.core.alerts.parts import describe_outlook, describe_parts
 from wagonwatch.core.alerts.reasons import Json, Reasons, ReferenceScore, main_reason, points_per_log_odds
 from wagonwatch.core.alerts.recommendations import Recommendation, Recommender
 from wagonwatch.core.alerts.rule_work import RuleWork, needs_own_advice
-from wagonwatch.core.alerts.state import MODEL, AlertState
+from wagonwatch.core.alerts.state import MODEL, AlertState, Triggers
 from wagonwatch.core.alerts.triggers import TriggerWriter
 from wagonwatch.core.alerts.visits import is_in_register, visits_since
 from wagonwatch.core.alerts.wording import Wording
@@ -94,12 +94,7 @@ class AlertWriter:
             resolution = "repaired"
         shelved_until = None if transition.shelved_until == FOREVER else to_iso(transition.shelved_until)
         is_open = transition.status != "resolved"
-        assessment = self.assess(
-            wagon, open_alert, categories, advise=is_open and MODEL in transition.triggers
-        )
-        if is_open and needs_own_advice(transition.triggers):
-            by_model = assessment["actions"]
-            assessment |= self._rule_work.advise(transition.triggers, by_model, wagon)
+        assessment = self.assess(wagon, open_alert, categories, transition.triggers if is_open else None)
         record = record_list.fetch(wagon.records, wagon.slot)
         worked_at = int(score["worked_at"])
         data = {
@@ -132,9 +127,9 @@ class AlertWriter:
         wagon: ScoredWagon,
         open_alert: AlertState | None,
         categories: Mapping[float, str],
-        advise: bool = True,
+        triggers: Triggers | None,
     ) -> Json:
-        """The risk, why, why now and what to do."""
+        """The risk, why, why now and, unless `triggers` is None, what to do."""
         model = self.model
         inputs = wagon.scored.inputs
         record = record_list.fetch(wagon.records, wagon.slot)
@@ -164,9 +159,7 @@ class AlertWriter:
             why_now = self.reasons.why_now(reference, log_odds, shifts, before, values, record)
 
         parts = describe_parts(model, self.wording, effective, values, with_members)
-        work = Recommendation([], None)
-        if advise:
-            work = self.recommender.recommend(wagon, parts)
+        work = Recommendation([], None) if triggers is None else self._advise(wagon, parts, triggers)
         issues = self.scoring.doubts(inputs, wagon.row)[0]
         reported = self.wording.values(inputs.reported[wagon.row].tolist(), categories)
         return {
@@ -190,6 +183,12 @@ class AlertWriter:
             "actions": work.actions,
             "data_quality": self.reasons.data_quality(issues, reported, values),
         }
+
+    def _advise(self, wagon: ScoredWagon, parts: list[Json], triggers: Triggers) -> Recommendation:
+        if not triggers or not needs_own_advice(triggers):
+            return self.recommender.recommend(wagon, parts)
+        by_model = self.recommender.recommend(wagon, parts).actions if MODEL in triggers else []
+        return Recommendation(**self._rule_work.advise(triggers, by_model, wagon))
 
     def attributes(self, record: Record, categories: Mapping[float, str]) -> dict[str, str | None]:
         keys = rec.read_rows(record, rec.CELLS, rec.CELL)["value"].tolist()

@@ -8,6 +8,7 @@ import numpy as np
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.events.batch import Floats, Ints
 from wagonwatch.core.features.quality import IMPLAUSIBLE, STALE
+from wagonwatch.core.model.extrapolation import highest_log_odds
 from wagonwatch.core.model.risk_model import to_risk
 from wagonwatch.core.model.scoring import ScoredBatch, Scoring
 from wagonwatch.core.state.record import Rows
@@ -98,3 +99,23 @@ def if_doubts_are_true(scoring: Scoring, scored: ScoredBatch, rows: slice = slic
     is_typed_in = scoring.specs["is_typed_in"][: inputs.doubts.shape[1]] != 0
     mistyped = (inputs.doubts[rows] == IMPLAUSIBLE) & is_typed_in
     return np.where(mistyped, inputs.reported[rows], inputs.unconfirmed[rows])
+
+
+def nothing_holds(scoring: Scoring, scored: ScoredBatch, features: Floats, changed: list[int]) -> bool:
+    """Whether no trigger would hold an alert on one wagon's `features`.
+
+    They are the effective ones of `scored`, but for the `changed` columns, which are then in no doubt.
+    """
+    model = scoring.model
+    believed = features[None]
+    if_true = if_doubts_are_true(scoring, scored)
+    if_true[:, changed] = believed[:, changed]
+    model.fleet.columns.follow_changes(if_true, changed)
+    if true_rules(model.fleet, np.vstack([believed, if_true])).any():
+        return False
+    highest = model.log_odds(believed)
+    unfamiliar = scored.inputs.unfamiliar.copy()
+    unfamiliar[:, changed] = False
+    if unfamiliar.any():
+        highest = np.maximum(highest, highest_log_odds(model, if_true, believed, unfamiliar))
+    return bool(to_risk(highest)[0] < model.card.thresholds.clear_at)

@@ -82,9 +82,12 @@ class Recommender:
             allowed = set(self.orders)
         allowed -= self.just_done(wagon)
         useful = [orders for orders in self._costs if orders <= allowed and _all_earn(orders, outcomes)]
-        actions = [self._describe(orders, outcomes) for orders in self._choose(useful, needed, outcomes)]
+        chosen = self._choose(useful, needed, outcomes)
+        actions = [self._describe(orders, needed, outcomes) for orders in chosen]
         if actions and actions[0]["clears"]:
             return Recommendation(actions, phrases["clears"].format(self.name(actions[0]["work_orders"])))
+        if parts and not needed & allowed & self._order_costs.keys():
+            return Recommendation(actions, phrases["none for part"].format(parts[0]["component"]))
         return Recommendation(actions, phrases["none clears"])
 
     def just_done(self, wagon: ScoredWagon) -> set[str]:
@@ -151,21 +154,23 @@ class Recommender:
         does_more = outcomes[one].log_odds <= outcomes[other].log_odds - _LEAST_EFFECT
         return does_more and self._costs[one] <= self._costs[other]
 
-    def _describe(self, orders: Orders, outcomes: dict[Orders, _Outcome]) -> Json:
+    def _describe(self, orders: Orders, needed: set[str], outcomes: dict[Orders, _Outcome]) -> Json:
+        """The work on the part that the alert names comes first, and then what helps most."""
         names = [name for name in self.orders if name in orders]
-        names.sort(key=lambda name: outcomes[frozenset([name])].log_odds)
+        names.sort(key=lambda name: (name not in needed, outcomes[frozenset([name])].log_odds))
         return self.action(names, sigmoid(outcomes[orders].log_odds), outcomes[orders].clears)
 
     def action(self, names: list[str], risk: float, clears: bool) -> Json:
         cost = self._cost(names)
         components = [self.orders[name].component for name in names]
+        phrase = "action with no risk" if self.model.card.kind == "rules" else "action"
         return {
             "work_orders": names,
             "components": [component for component in components if component],
             "cost": cost,
             "risk": risk,
             "clears": clears,
-            "text": self.wording.phrases["action"].format(
+            "text": self.wording.phrases[phrase].format(
                 work=self.name(names), cost=self.wording.number(cost), risk=self.wording.percent(risk)
             ),
         }

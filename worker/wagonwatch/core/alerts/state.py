@@ -29,6 +29,11 @@ def rule_key(name: str) -> str:
     return f"rule:{name}"
 
 
+def urgency(risk: float, severity: Severity, has_rule_or_check: bool) -> float:
+    """Critical alerts first. Within a severity, those with a rule or a check, and then by risk."""
+    return 2 * (severity == "critical") + has_rule_or_check + risk
+
+
 def _micros(text: str) -> int:
     return to_micros(datetime.fromisoformat(text))
 
@@ -135,6 +140,10 @@ class AlertState:
     @property
     def is_open(self) -> bool:
         return self.status != "resolved"
+
+    @property
+    def has_rule_or_check(self) -> bool:
+        return any(key != MODEL for key in self.triggers)
 
     def has_applied(self, action_id: str) -> bool:
         if action_id in self.ignored_actions:

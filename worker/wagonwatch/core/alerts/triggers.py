@@ -1,8 +1,6 @@
 """What holds an alert open, in words: the model's risk, a rule with its values and limits, or a check."""
 
-import ast
-from collections.abc import Iterator, Mapping
-from itertools import pairwise
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -13,6 +11,7 @@ from wagonwatch.core.alerts.translation import translation
 from wagonwatch.core.alerts.wording import Wording
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.model.card import sigmoid
+from wagonwatch.core.model.rule_limits import comparisons
 from wagonwatch.core.model.scoring import ScoredBatch, Scoring
 from wagonwatch.core.times import FOREVER, to_iso
 
@@ -60,16 +59,16 @@ class TriggerWriter:
         rule = self._rules[name]
         values = wording.values(features.tolist(), {})
         deciding = wording.deciding_readings(values, with_members)
-        comparisons = list(_comparisons(rule.condition.tree))
+        compared = list(comparisons(rule.condition.tree))
         facts = []
         for feature in rule.condition.names:
             j = wording.names.index(feature)
             fact = wording.bare_fact(j, values[j], deciding.get(j, ()))
-            limits = [self._exact(limit) + wording.units[j] for own, limit in comparisons if own == feature]
+            limits = [self._exact(limit) + wording.units[j] for own, limit in compared if own == feature]
             if limits:
                 fact += self._phrases["limit"].format(self._phrases["and"].join(dict.fromkeys(limits)))
             facts.append(fact)
-        if any(own is None for own, _ in comparisons):
+        if any(own is None for own, _ in compared):
             facts.append(self._phrases["condition"].format(rule.when))
         title = wording.label(rule.label) or name.replace("_", " ")
         return f"{title} ({self._phrases['semicolon'].join(facts)})"
@@ -116,26 +115,3 @@ def _trigger(sort: str, name: str, text: str, hold: Hold) -> Json:
         "since": to_iso(hold.since),
         "false_since": None if hold.false_since == FOREVER else to_iso(hold.false_since),
     }
-
-
-def _comparisons(condition: ast.expr) -> Iterator[tuple[str | None, float]]:
-    """The feature and the limit of each comparison. The feature is None if it is not one against a number."""
-    for node in ast.walk(condition):
-        if isinstance(node, ast.Compare):
-            for left, right in pairwise([node.left, *node.comparators]):
-                feature, limit = (left, right) if isinstance(left, ast.Name) else (right, left)
-                number = _number(limit)
-                yield (
-                    (feature.id, number)
-                    if isinstance(feature, ast.Name) and number is not None
-                    else (None, 0)
-                )
-
-
-def _number(node: ast.expr) -> float | None:
-    match node:
-        case ast.Constant(int() | float() as value):
-            return float(value)
-        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as value)):
-            return -float(value)
-    return None

@@ -14,6 +14,7 @@ from wagonwatch.core.features.compile import compile_specs
 from wagonwatch.core.features.types.sensors import Last
 from wagonwatch.core.model.card import FurtherCard, ModelCard
 from wagonwatch.core.model.coding import Coding
+from wagonwatch.core.model.rule_limits import limits_on_readings
 from wagonwatch.core.state.layout import Layout
 from wagonwatch.core.state.plausibility import ranges_in_other_units
 from wagonwatch.core.state.record import Rows
@@ -154,19 +155,24 @@ class RiskModel:
         specs["typical"][: len(names)] = self.coding.typical
         specs["known"][: len(names)] = self.coding.known_spans
         in_celsius = {own.feed for own in self.fleet.columns.all if isinstance(own, Last) and own.is_celsius}
+        limits = limits_on_readings(self.fleet)
         for spec, feature, name in zip_longest(specs, self.fleet.columns.all, names):
             feed = self.card.feeds.get(feature.feed or "")
             if feed:
                 spec["stale_after"] = round((self.fleet.quality.stale_days or feed.stale_days) * DAY)
             seen = feed if feature.feed else self.card.inputs.get(name)
             if seen and seen.low is not None and seen.high is not None and seen.high > seen.low:
+                # A rule's limit is a value that a real fault gives, even if training never saw one.
+                real = [seen.low, seen.high, *limits.get(feature.feed or "", [])]
+                low = min(real)
+                high = max(real)
                 # A record high may be a bearing about to seize, so only the absurd is set aside.
-                margin = seen.high - seen.low
-                spec["low"] = seen.low - margin
-                spec["high"] = seen.high + margin
+                margin = high - low
+                spec["low"] = low - margin
+                spec["high"] = high + margin
                 if isinstance(feature, Last):
                     spec["seen_low"] = seen.low
                     spec["seen_high"] = seen.high
-                    ranges = ranges_in_other_units(seen.low, seen.high, feature.reading in in_celsius)
+                    ranges = ranges_in_other_units(seen.low, high, feature.reading in in_celsius)
                     spec["other_unit_low"], spec["other_unit_high"] = zip(*ranges, strict=True)
         return specs

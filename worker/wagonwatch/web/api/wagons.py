@@ -18,8 +18,10 @@ from wagonwatch_schemas.alerts import (
     AlertData,
     Doubt,
     HistoryEntry,
+    Horizon,
     Issue,
     Movement,
+    Part,
     Reason,
     Reference,
     Resolution,
@@ -61,6 +63,8 @@ class Assessment(RiskExplanation):
     summary: str
     advice: str | None
     groups: dict[str, float]
+    parts: list[Part]
+    outlook: list[Horizon]
     reference: Reference | None
     why_now: list[Movement]
     actions: list[Action]
@@ -152,7 +156,9 @@ def _describe(wagon: Inspection) -> Json:
 
 
 async def _search(live: LiveFleet, typed: str, limit: int) -> Ranking:
-    alerted = Selection(await live.open_alerts(), live.runtime.model.fleet, Choice(q=typed)).page(limit)
+    alerted = Selection(
+        await live.open_alerts(), live.runtime.model.fleet, Choice(q=typed, order="risk")
+    ).page(limit)
     candidates = {*spellings(live, typed), *(wagon_id for _, wagon_id in alerted)}
     rows = await _rows(live, list(candidates))
     items = rows[:limit]

@@ -6,6 +6,7 @@ import numpy as np
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
+from wagonwatch.core.alerts.observation import nothing_holds
 from wagonwatch.core.alerts.work_simulation import WorkOrderSimulation
 from wagonwatch.core.errors import UserError, suggest
 from wagonwatch.core.events.batch import Floats
@@ -46,7 +47,7 @@ class WhatIf(RiskExplanation):
     """The model's estimate, which is not a proven effect."""
 
     risk_before: float
-    clears: bool = Field(description="Whether `risk` is under the clearing threshold.")
+    clears: bool = Field(description="Whether `risk` is under `clear_at`, and no rule or check holds.")
     cost: float
     cautions: list[str]
     curve: Curve | None
@@ -64,10 +65,9 @@ def _suppose(wagon: Inspection, given: Supposition) -> WhatIf:
     orders = list(dict.fromkeys(given.work_orders))
     for name in orders:
         _index_of(name, list(model.fleet.order_costs), "work order")
-    inputs = wagon.effective.copy()
-    if orders:
-        simulation = WorkOrderSimulation(wagon.runtime.scoring, [orders])
-        inputs = simulation.score(wagon.scored_wagon).inputs.effective[0]
+    scoring = wagon.runtime.scoring
+    scored = WorkOrderSimulation(scoring, [orders]).score(wagon.scored_wagon) if orders else wagon.scored
+    inputs = scored.inputs.effective[0].copy()
     changed = []
     for name, value in given.values.items():
         j = _index_of(name, model.fleet.feature_names, "feature")
@@ -81,7 +81,7 @@ def _suppose(wagon: Inspection, given: Supposition) -> WhatIf:
     return WhatIf(
         **after,
         risk_before=model.risk(wagon.effective[None])[0],
-        clears=after["risk"] < model.card.thresholds.clear_at,
+        clears=nothing_holds(scoring, scored, inputs, changed),
         cost=sum(model.fleet.order_costs[name] for name in orders),
         cautions=cautions,
         curve=None if given.curve is None else _curve(wagon, inputs, given.curve),

@@ -51,7 +51,7 @@ class Worklist(BaseModel):
 
 @router.get("/alerts", response_model=Worklist)
 async def list_alerts(live: LiveFleetDep, choice: Annotated[PagedChoice, Query()]) -> Response:
-    """The worklist, highest first."""
+    """The worklist, by default the most urgent first."""
     # Asked first: a change reaches the worklist before it reaches the stream.
     last_event_id = await newest_event(live.connections)
     selection = Selection(await live.open_alerts(), live.runtime.model.fleet, choice)

@@ -7,6 +7,7 @@ import numpy as np
 from fastapi import HTTPException
 from stdnum import luhn
 
+from wagonwatch.core.alerts.observation import Observations
 from wagonwatch.core.alerts.reasons import Json, describe_maintenance, points_per_log_odds
 from wagonwatch.core.alerts.state import AlertState
 from wagonwatch.core.alerts.work_simulation import ScoredWagon
@@ -56,9 +57,12 @@ class Inspection:
 
     def assess(self) -> Json:
         """What an alert would say, were it raised now."""
+        (seen,) = Observations(self.runtime.scoring, self.scored).of_rows(np.array([0]))
+        alert = self.alert_state
+        triggers = self.runtime.lifecycle.triggers(alert if alert and alert.is_open else None, seen)
         return {
             "as_of": to_iso(self.as_of),
-            **self.runtime.writer.assess(self.scored_wagon, None, self.states.categories),
+            **self.runtime.writer.assess(self.scored_wagon, None, self.states.categories, triggers),
         }
 
     def explain(self, inputs: Floats) -> Json:

@@ -30,7 +30,7 @@ class Choice(BaseModel):
     attribute: list[Pair] = Field(
         [], max_length=100, description="As `depot:Lyon`. Values of one attribute are alternatives."
     )
-    order: Literal["risk", "avoidable_cost"] = "risk"
+    order: Literal["urgency", "risk", "avoidable_cost"] = "urgency"
     slots: int | None = Field(None, ge=1, le=1000, description="Plan for this many workshop slots.")
 
 
@@ -103,9 +103,10 @@ class Selection:
             matches = alerts.attributes[name] == alerts.codes[name].get(value, -1)
             self._by_attribute[name] = matches | self._by_attribute.get(name, False)
         self.chosen = self._without(None)
-        self._keys = alerts.numbers["risk"]
         if choice.order == "avoidable_cost":
-            self._keys = np.fmax(avoidable_costs(fleet, **alerts.numbers), _LAST)
+            self._keys = np.fmax(self._avoidable_costs(alerts.numbers), _LAST)
+        else:
+            self._keys = alerts.numbers[choice.order]
 
     def page(self, limit: int, after: Position | None = None) -> list[Position]:
         return [(key, wagon_id) for key, wagon_id, _ in self._first(self.chosen, limit, after)]
@@ -124,7 +125,7 @@ class Selection:
             expected_failures=numbers["risk"].sum(),
             failures_avoided=np.nansum(numbers["risk"] - numbers["risk_after"]) if worked else None,
             work_cost=np.nansum(numbers["cost"]) if worked else None,
-            avoidable_cost=np.nansum(avoidable_costs(self.fleet, **numbers)) if priced else None,
+            avoidable_cost=np.nansum(self._avoidable_costs(numbers)) if priced else None,
         )
 
     def counts(self) -> Counts:
@@ -147,6 +148,9 @@ class Selection:
             common = np.argsort(-counts, kind="stable")[:_FACET_VALUES]
             facets[name] = dict(sorted((values[code], int(counts[code])) for code in common if counts[code]))
         return facets
+
+    def _avoidable_costs(self, numbers: dict[str, Floats]) -> Floats:
+        return avoidable_costs(self.fleet, numbers["risk"], numbers["risk_after"], numbers["cost"])
 
     def _without(self, skipped: str | None) -> Mask:
         """The alerts that pass every filter but the one on the attribute `skipped`."""

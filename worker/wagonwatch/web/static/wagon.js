@@ -20,7 +20,7 @@ import {
   tiles,
 } from "./parts.js";
 import { whatIf } from "./what-if.js";
-import { heldByModel, rulesAndChecks, standing } from "./worklist-table.js";
+import { effectOf, hasRisk, heldByModel, rulesAndChecks, standing } from "./worklist-table.js";
 
 const WORKS_SHOWN = 6;
 
@@ -56,6 +56,13 @@ export function wagonPage(parameters, signal) {
       historyCard(alert ?? wagon.past_alert),
       maintenanceCard(wagon.maintenance, folds.works),
     );
+    if (!hasRisk())
+      return [
+        title(wagon),
+        alert && heldBy(alert),
+        doubts(shown, shown.risk),
+        alert && actionsCard(alert, tryOut),
+      ];
     const moved = alert && percent(alert.risk) !== percent(latest.risk);
     const views = [
       ["alert", `The alert: ${percent(alert?.risk)}`],
@@ -84,6 +91,7 @@ export function wagonPage(parameters, signal) {
         h(
           ".stack",
           actionsCard(shown, tryOut),
+          partsCard(shown),
           // An acknowledgement follows the message before it with nothing moved, which says little.
           whyNowCard(shown.why_now.length ? shown : latest),
           card(
@@ -132,7 +140,7 @@ function title({ wagon_id: id, alert, attributes }) {
 
 function headline(shown, wagon) {
   const { raise_at: raiseAt, critical_at: criticalAt } = state.model.thresholds;
-  const [part, points] = Object.entries(shown.groups)[0] ?? [];
+  const others = (shown.outlook ?? []).filter(({ days }) => days !== wagon.horizon_days);
   const times = shown.risk / shown.fleet_risk;
   return tiles(
     tile(`Risk within ${plural(wagon.horizon_days, "day")}`, percent(shown.risk), moment(shown.as_of)),
@@ -141,15 +149,47 @@ function headline(shown, wagon) {
       `${times.toFixed(times < 10 ? 1 : 0)}×`,
       `its mean risk of ${percent(shown.fleet_risk)}`,
     ),
-    points >= 1 && tile("Look first at", words(part), `${whole(points)} points of the risk`),
+    others.length > 0 &&
+      tile(
+        `Within ${plural(others[0].days, "day")}`,
+        percent(others[0].risk),
+        others
+          .slice(1)
+          .map(({ days, risk }) => `${percent(risk)} within ${plural(days, "day")}`)
+          .join(", "),
+      ),
+    lookFirstAt(shown),
     tile("Alert threshold", percent(raiseAt), `critical from ${percent(criticalAt)}`),
+  );
+}
+
+/** The part that chooses the suggested work or, with no risk by part, the group that adds most. */
+function lookFirstAt({ parts: [part] = [], groups, risk, fleet_risk: usual }) {
+  if (part)
+    return risk > usual && tile("Look first at", words(part.component), `its risk is ${percent(part.risk)}`);
+  const [group, points] = Object.entries(groups)[0] ?? [];
+  return points >= 1 && tile("Look first at", words(group), `${whole(points)} points of the risk`);
+}
+
+function partsCard({ parts = [] }) {
+  const cells = (part) => [words(part.component), percent(part.risk), percent(part.fleet_risk)];
+  const [first] = parts;
+  if (!first) return null;
+  return card(
+    "Which part",
+    "Each has a model of its own, so its risk may lie above or below what the wagon’s suggests.",
+    table(["Part", "#Risk", "#Fleet"], parts.map(cells)),
+    first.risk > first.fleet_risk && [
+      h("p.remark", `${words(first.component)}: the main reasons`),
+      reasonList(first.reasons.filter(({ text }) => text)),
+    ],
   );
 }
 
 function heldBy(alert) {
   const lines = rulesAndChecks(alert).map(({ text }) => capital(text));
   if (alert.in_register === false) lines.push("This wagon is not in the register.");
-  const lead = heldByModel(alert) ? "Beside the risk:" : "It is not the risk that holds this alert open:";
+  const lead = heldByModel(alert) ? "Beside the risk:" : "What holds this alert open:";
   return (
     lines.length > 0 &&
     notice(
@@ -173,7 +213,7 @@ function doubts({ data_quality: found, risk }, reported) {
   );
 }
 
-function actionsCard({ actions, advice, triggers }, tryOut) {
+function actionsCard({ actions, advice }, tryOut) {
   const orders = new Map(state.model.work_orders.map((order) => [order.name, order.label]));
   const item = (action, place) =>
     h(
@@ -183,8 +223,8 @@ function actionsCard({ actions, advice, triggers }, tryOut) {
         h("b", capital(action.work_orders.map((name) => orders.get(name) ?? name).join(" + "))),
         h(
           "p.muted",
-          `Risk after: ${percent(action.risk)} · cost ${whole(action.cost)}`,
-          action.clears && h("span.clears", icon("check"), "under the threshold"),
+          effectOf(action),
+          action.clears && h("span.clears", icon("check"), "clears the alert"),
         ),
       ),
       h(
@@ -196,15 +236,11 @@ function actionsCard({ actions, advice, triggers }, tryOut) {
   if (actions.length)
     return card(
       "What to do",
-      "The model’s estimates, not proven effects.",
+      hasRisk() && "The model’s estimates, not proven effects.",
       h("ul.actions", actions.map(item)),
     );
-  if (!heldByModel({ triggers })) return card("What to do", null, nothing(advice ?? "Inspect the wagon."));
-  return card(
-    "What to do",
-    null,
-    nothing(advice ? "No listed work would lower the risk." : "No work orders are listed in fleet.toml."),
-  );
+  const otherwise = orders.size ? "Inspect the wagon." : "No work orders are listed in fleet.toml.";
+  return card("What to do", null, nothing(advice ?? otherwise));
 }
 
 function whyNowCard({ reference, why_now: moves, risk }) {
@@ -223,7 +259,7 @@ function historyCard(alert) {
         entry.step === "resolved" && alert.resolution && ` (${alert.resolution.replace("_", " ")})`,
       ),
       entry.by && [" by ", h("bdi", entry.by)],
-      h("p.muted", `${moment(entry.at)} · risk ${percent(entry.risk)}, ${entry.severity}`),
+      h("p.muted", `${moment(entry.at)} · `, hasRisk() && `risk ${percent(entry.risk)}, `, entry.severity),
       entry.note && h("blockquote", entry.note),
     );
   const entries = alert

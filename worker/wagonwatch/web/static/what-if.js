@@ -6,6 +6,7 @@ import { fill, h, icon } from "./dom.js";
 import { capital, percent, signed, whole } from "./format.js";
 import { state } from "./live.js";
 import { card, choice, field, notice } from "./parts.js";
+import { hasRisk } from "./worklist-table.js";
 
 export function whatIf(signal) {
   const { features, work_orders: orders } = state.model;
@@ -36,7 +37,7 @@ export function whatIf(signal) {
     try {
       const [answer, figures] = await Promise.all([send("what-if", given), send("figures/what-if", given)]);
       fill(result, outcome(answer, workOrders.length + values.size > 0));
-      fill(drawing, curve(figures.ice));
+      if (hasRisk()) fill(drawing, curve(figures.ice));
       if (!entry.contains(document.activeElement)) drawEntry(answer.curve.value);
     } catch (error) {
       fill(result, h("p.problem", error.message));
@@ -105,7 +106,10 @@ export function whatIf(signal) {
   );
   const element = card(
     "What if",
-    "Tried on a copy of the latest score: nothing is stored. The curve shows this wagon’s risk as the chosen feature alone varies (ICE).",
+    [
+      "Tried on a copy of the latest score: nothing is stored.",
+      hasRisk() && " The curve shows this wagon’s risk as the chosen feature alone varies (ICE).",
+    ],
     h(".columns.wide-last", controls, h("div", result, drawing)),
   );
 
@@ -137,6 +141,7 @@ export function whatIf(signal) {
 }
 
 function outcome({ risk, risk_before: before, clears, cost, cautions }, changed) {
+  if (!changed && !hasRisk()) return h("p.shift", h("span.muted", "Tick some work, or change a value."));
   if (!changed)
     return h(
       "p.shift",
@@ -144,8 +149,9 @@ function outcome({ risk, risk_before: before, clears, cost, cautions }, changed)
       h("span.muted", "now. Tick some work, or change a value."),
     );
   const verdict = clears
-    ? h("span.clears", icon("check"), "under the threshold")
-    : h("span.muted", "not low enough to clear an alert");
+    ? h("span.clears", icon("check"), "would clear an alert")
+    : h("span.muted", "would not clear an alert");
+  if (!hasRisk()) return h("p.shift", verdict);
   return [
     h(
       "p.shift",

@@ -16,7 +16,7 @@ export function alertTable({ items, shown }, arrivals) {
       order === shown.order && " ↓",
     );
   const priced = state.model.miss_cost != null;
-  const head = [column("Wagon"), column("Risk", "risk"), column("Why"), column("Suggested work")];
+  const head = [column("Wagon"), column(hasRisk() ? "Risk" : "Severity", "risk"), column("Why"), column("Suggested work")];
   return h(
     "table.worklist",
     { class: priced && "priced", "aria-label": "Open alerts" },
@@ -53,8 +53,7 @@ function row(alert, priced, isNew) {
     ),
     h(
       "td.risk",
-      h("strong", percent(alert.risk)),
-      meter(alert.risk, alert.severity),
+      hasRisk() && [h("strong", percent(alert.risk)), meter(alert.risk, alert.severity)],
       severityBadge(alert.severity),
     ),
     h(
@@ -69,7 +68,7 @@ function row(alert, priced, isNew) {
           `${plural(doubts.length, "input")} in doubt: ${[...new Set(doubts.map(({ issue }) => issue.replaceAll("_", " ")))].join(", ")}`,
         ),
     ),
-    h("td.work", work(alert)),
+    h("td.work", work(alert), heldByModel(alert) && firstPart(alert)),
     priced && h("td.saving", h("span.narrow", "Avoidable cost "), h("b", whole(alert.avoidable_cost))),
     h(
       "td.standing",
@@ -79,18 +78,26 @@ function row(alert, priced, isNew) {
   );
 }
 
+/** A model of rules alone gives a placeholder, which must not be shown as a risk. */
+export const hasRisk = () => state.model.kind !== "rules";
+
 /** An alert from an earlier release lists no triggers, and the model alone holds it. */
 export const rulesAndChecks = ({ triggers = [] }) => triggers.filter(({ type }) => type !== "model");
 export const heldByModel = ({ triggers }) => !triggers || triggers.some(({ type }) => type === "model");
 
+function firstPart({ parts: [part] = [] }) {
+  return part && h("p.muted", `Likeliest part: ${part.component}, ${percent(part.risk)}`);
+}
+
 function work(alert) {
   const [action] = alert.actions;
-  if (!action && !heldByModel(alert)) return h("span.muted", alert.advice ?? "Inspect");
-  if (!action)
-    return h("span.muted", state.model.work_orders.length ? "No listed work lowers the risk" : "Inspect");
+  if (!action) return h("span.muted", alert.advice ?? "Inspect");
   const remains = rulesAndChecks(alert).length ? ", alert stays" : ", still high";
-  const effect = `Risk after: ${percent(action.risk)}${action.clears ? "" : remains} · cost ${whole(action.cost)}`;
-  return [h("span", capital(alert.work)), h("p.muted", effect)];
+  return [h("span", capital(alert.work)), h("p.muted", effectOf(action), !action.clears && remains)];
+}
+
+export function effectOf({ risk, cost }) {
+  return hasRisk() ? `Cost ${whole(cost)} · risk after: ${percent(risk)}` : `Cost ${whole(cost)}`;
 }
 
 export function standing(alert) {

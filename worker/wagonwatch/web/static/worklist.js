@@ -5,7 +5,7 @@ import { fill, h, icon } from "./dom.js";
 import { attributeLabel, plural, rough, whole } from "./format.js";
 import { news, state } from "./live.js";
 import { blank, choice, field, heading, livePanel, segments, tile, tiles } from "./parts.js";
-import { alertTable } from "./worklist-table.js";
+import { alertTable, hasRisk } from "./worklist-table.js";
 
 const PAGE = 25;
 const VIEWS = {
@@ -89,19 +89,20 @@ export function worklistPage(parameters, signal) {
     placeholder: Math.round(state.model.slots_per_week) || "Any",
     oninput: () => slots.validity.valid && change({ slots: slots.value }),
   });
-  const orders = [["risk", "Risk"], ...(state.model.miss_cost ? [["avoidable_cost", "Avoidable cost"]] : [])];
   const planning = h(
     ".planning",
     field(
       "Order by",
-      choice(orders, chosen.order, (order) => change({ order })),
+      choice(orders(), chosen.order, (order) => change({ order })),
     ),
     field("Workshop slots", slots),
   );
   return [
     heading(
       "Worklist",
-      `Wagons likely to fail within ${plural(state.model.horizon_days, "day")}, and what to do about each.`,
+      hasRisk()
+        ? `Wagons likely to fail within ${plural(state.model.horizon_days, "day")}, and what to do about each.`
+        : "Wagons that break a rule, and what to do about each.",
       download,
     ),
     summary,
@@ -111,11 +112,16 @@ export function worklistPage(parameters, signal) {
   ];
 }
 
+function orders() {
+  const byCost = state.model.miss_cost ? [["avoidable_cost", "Avoidable cost"]] : [];
+  return [["urgency", "Urgency"], ...(hasRisk() ? [["risk", "Risk"], ...byCost] : [])];
+}
+
 function readChoice(parameters) {
   const one = (name, allowed) => allowed.find((value) => value === parameters.get(name)) ?? allowed[0];
   return {
     view: one("view", Object.keys(VIEWS)),
-    order: one("order", state.model.miss_cost ? ["risk", "avoidable_cost"] : ["risk"]),
+    order: one("order", orders().map(([name]) => name)),
     severity: one("severity", ["", "critical", "warning"]),
     q: parameters.get("q") ?? "",
     slots: parameters.get("slots") ?? "",
@@ -137,7 +143,7 @@ function overview({ status, severity, expected_failures: expected }, arrived) {
       whole(status.open),
       arrived ? `${whole(arrived)} raised as you watched` : "not acknowledged",
     ),
-    tile("Failures to expect", rough(expected), "if nothing is done"),
+    hasRisk() && tile("Failures to expect", rough(expected), "if nothing is done"),
   );
 }
 

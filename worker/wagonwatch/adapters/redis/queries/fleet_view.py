@@ -1,6 +1,7 @@
 """Reading wagons, scores and alerts from the live state, without disturbing the workers."""
 
 import asyncio
+import heapq
 import math
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from wagonwatch.adapters.kafka.client import partition_of
 from wagonwatch.adapters.redis.client import Client, script
 from wagonwatch.adapters.redis.keys import Keys, PartitionKeys
 from wagonwatch.adapters.redis.partition_store import PartitionStore
-from wagonwatch.adapters.redis.queries.summaries import RESOLVED_KEPT, ResolvedAlertSummary
+from wagonwatch.adapters.redis.queries.summaries import RESOLVED_KEPT, OpenAlertSummary, ResolvedAlertSummary
 from wagonwatch.adapters.redis.records import WHOLE
 from wagonwatch.adapters.redis.registry import Deployment
 from wagonwatch.core.alerts.state import AlertState
@@ -48,14 +49,14 @@ class FleetView:
             yield list((await store.table(store.keys.scores)).values())
 
     async def open_alerts(self, limit: int) -> list[dict[str, Any]]:
-        """The last message of each open alert, highest risk first."""
-        asks = (
-            self.client.zrevrange(store.keys.worklist, 0, limit - 1, withscores=True) for store in self.stores
+        """The last message of each open alert, the most urgent first."""
+        tables = await asyncio.gather(*(store.table(store.keys.summaries) for store in self.stores))
+        ranked = (
+            (OpenAlertSummary(*orjson.loads(saved)).urgency, wagon_id)
+            for table in tables
+            for wagon_id, saved in table.items()
         )
-        ranked = sorted(
-            (-risk, wagon.decode()) for part in await asyncio.gather(*asks) for wagon, risk in part
-        )
-        return await self.last_messages([wagon_id for _, wagon_id in ranked[:limit]])
+        return await self.last_messages([wagon_id for _, wagon_id in heapq.nlargest(limit, ranked)])
 
     async def last_messages(self, wagon_ids: Sequence[str]) -> list[dict[str, Any]]:
         """For those of these wagons that have an open alert."""

@@ -35,7 +35,7 @@ class OpenAlerts:
         # For each attribute, its values' codes, and each slot's code.
         self.codes: dict[str, dict[str, int]] = {name: {} for name in attributes}
         self.attributes = {name: np.zeros(0, np.intp) for name in attributes}
-        self.numbers = {name: np.zeros(0) for name in ("risk", "cost", "risk_after")}
+        self.numbers = {name: np.zeros(0) for name in ("risk", "cost", "risk_after", "urgency")}
         self.states = {name: np.zeros(0, np.intp) for name in ("partition", "status", "severity")}
         self._slots: dict[str, int] = {}
         self._folded = np.zeros(0, "S1")

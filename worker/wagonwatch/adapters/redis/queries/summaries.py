@@ -5,6 +5,7 @@ from typing import NamedTuple
 import orjson
 
 from wagonwatch.core.alerts.message import Message
+from wagonwatch.core.alerts.state import urgency
 from wagonwatch_schemas.alerts import Resolution, Severity, Status
 
 RESOLVED_KEPT = 500
@@ -19,6 +20,12 @@ class OpenAlertSummary(NamedTuple):
     cost: float | None
     risk_after: float | None
     attributes: dict[str, str | None]
+    # A summary from an earlier release lacks it.
+    has_rule_or_check: bool = False
+
+    @property
+    def urgency(self) -> float:
+        return urgency(self.risk, self.severity, self.has_rule_or_check)
 
     @staticmethod
     def dump(message: Message) -> bytes:
@@ -32,6 +39,7 @@ class OpenAlertSummary(NamedTuple):
             work.get("cost"),
             work.get("risk"),
             data["attributes"],
+            alert_state.has_rule_or_check,
         )
         return orjson.dumps(tuple(summary))
 
