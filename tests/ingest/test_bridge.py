@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
@@ -171,3 +172,39 @@ def test_a_backlog_and_an_upload_that_come_twice_count_once(apache_only, site, s
     assert latest_scores(site.settings)[WAGON]["event_count"] == 4000
     (letter,) = dead_letters(site)
     assert "wagonwatch ingest" in letter["cause"]
+
+
+def test_two_bridges_share_a_topic_and_one_takes_over_from_the_other(apache_only, site, simulated):
+    topic = f"{site.settings.prefix}-vendor"
+    create_topic(site.settings, topic, 3)
+    sources = write_sources(site.folder, shared=f'topic = "{topic}"\n{TRIPS}')
+
+    def send(start):
+        produce_all(site.settings, topic, [trips(minute) for minute in range(start, start + 600)])
+
+    def is_reading(bridge):
+        return 'events_total{source="shared"}' in bridge.get("/metrics").text
+
+    site.worker(simulated.model)
+    first = Bridge(site, sources)
+    send(0)
+    second = Bridge(site, sources)
+    sent = 600
+    while not (is_reading(first) and is_reading(second)):
+        assert sent < 60_000
+        send(sent)
+        sent += 600
+        time.sleep(0.5)
+    # It stalls with partitions in hand, loses them, and then wakes up.
+    send(sent)
+    os.kill(first.child.pid, signal.SIGSTOP)
+    send(sent + 600)
+    second.child.wait_until(lambda: len({event["time"] for event in events(site.settings)}) == sent + 1200)
+    os.kill(first.child.pid, signal.SIGCONT)
+    send(sent + 1200)
+    second.child.kill()
+    send(sent + 1800)
+    first.child.wait_until(lambda: len({event["time"] for event in events(site.settings)}) == sent + 2400)
+
+    assert site.drain()["dead_letters"] == 0
+    assert latest_scores(site.settings)[WAGON]["event_count"] == sent + 2400

@@ -15,8 +15,9 @@ from wagonwatch.core.config.mapping import FieldMapping, LongReadings, RecordMap
 from wagonwatch.core.config.messages import validated
 from wagonwatch.core.errors import UserError, suggest
 from wagonwatch.core.features.feature import Section
-from wagonwatch.ingest.mapping.paths import parse_path
+from wagonwatch.ingest.mapping.paths import ITEM, ROOT, Route, parse_path
 from wagonwatch.ingest.mapping.values import BASE64, EPOCHS
+from wagonwatch.ingest.omissions import Omissions
 from wagonwatch_schemas.events import KINDS, Event, MaintenanceEvent, TelemetryEvent, WagonEvent
 from wagonwatch_schemas.fields import MAX_ID_LENGTH, MAX_READINGS
 
@@ -196,6 +197,28 @@ class Source(Part):
             raise ValueError("kafka names the cluster of a topic; remove it, since this source takes POSTs")
         return self
 
+    @field_validator("passphrase")
+    @classmethod
+    def _ends_in_a_key(cls, path: str | None) -> str | None:
+        for route in parse_path(path) if path else ():
+            if route.origin not in (ITEM, ROOT) or not route.steps or type(route.steps[-1]) is not str:
+                raise ValueError("must end in a key of the body, so that it can be omitted. Or use a token")
+        return path
+
+    @property
+    def passphrase_keys(self) -> list[str]:
+        return [str(route.steps[-1]) for route in parse_path(self.passphrase)] if self.passphrase else []
+
+    @property
+    def routes(self) -> list[Route]:
+        """Those of every path that the mapping reads."""
+        paths = [self.root, self.devices.path if self.devices else None]
+        for part in self.all_parts:
+            paths += [part.each, part.before, *(path for _, path in part.paths)]
+            if part.long:
+                paths += [part.long.each, part.long.value, *part.long.name.path]
+        return [route for path in paths if path for route in parse_path(path)]
+
     @property
     def all_parts(self) -> list[Part]:
         return [self, *self.parts.values()]
@@ -262,6 +285,13 @@ def _read_source(name: str, own: dict[str, Any], file: Path) -> Source:
     for place, part in zip(places, source.all_parts, strict=True):
         for key, remedy in _mistakes(part, has_devices):
             raise UserError(f"{place}.{key}: {remedy}.")
+    secret = Omissions(source.passphrase_keys)
+    for step in (step for route in source.routes for step in route.steps):
+        if type(step) is str and step in secret:
+            raise UserError(
+                f"{where}.passphrase: every key named {step} would be omitted, but the mapping reads one. "
+                "Have the sender rename it, or use a token."
+            )
     if source.devices and source.devices.file:
         devices = source.devices.model_copy(update={"file": str(file.parent / source.devices.file)})
         source = source.model_copy(update={"devices": devices})

@@ -80,22 +80,27 @@ def _check_free(out: Path, tables: set[str]) -> None:
             raise UserError(f"{path} is in the way. Move it, or choose another --out.")
 
 
-def _read_message(file: Path) -> bytes:
-    """Enough of it to tell that it is too large."""
-    with xopen(file, "rb", threads=0) as stream:
-        return stream.read(MAX_BYTES + 1)
-
-
 def _saved_messages(path: Path) -> Iterator[tuple[str, Message]]:
-    """Each file is one message, or in JSON Lines each line is."""
-    files = sorted(path.rglob("[!.]*")) if path.is_dir() else [path]
-    for file in filter(Path.is_file, files):
-        if not _LINE_SUFFIXES.intersection(file.suffixes):
-            yield str(file), Message(_read_message(file))
+    """Hidden files and folders are left out."""
+    found = sorted(path.rglob("*")) if path.is_dir() else [path]
+    for file in filter(Path.is_file, found):
+        if any(name.startswith(".") for name in file.relative_to(path).parts):
             continue
-        with xopen(file, "rb", threads=0) as lines:
-            for number, line in enumerate(lines, 1):
-                yield f"{file}, line {number}", Message(line.strip())
+        try:
+            yield from _messages_in(file)
+        except Exception as error:  # The errors of the compression libraries have no common class.
+            raise UserError(f"Cannot read {file}: {str(error).rstrip('.')}.") from None
+
+
+def _messages_in(file: Path) -> Iterator[tuple[str, Message]]:
+    """Each file is one message, or in JSON Lines each line is."""
+    with xopen(file, "rb", threads=0) as stream:
+        if not _LINE_SUFFIXES.intersection(file.suffixes):
+            # Enough of it to tell that it is too large.
+            yield str(file), Message(stream.read(MAX_BYTES + 1))
+            return
+        for number, line in enumerate(stream, 1):
+            yield f"{file}, line {number}", Message(line.strip())
 
 
 async def _kept_records(topic: SourceTopic) -> AsyncIterator[tuple[str, Any]]:

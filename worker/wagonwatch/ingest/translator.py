@@ -10,10 +10,11 @@ import orjson
 from wagonwatch.ingest.config import Source
 from wagonwatch.ingest.formats.decoder import Decoder, SchemaNeededError, parse_json
 from wagonwatch.ingest.mapping.mapper import Events, Mapper
-from wagonwatch.ingest.mapping.paths import Scope, compile_path, header_name, parse_path
+from wagonwatch.ingest.mapping.paths import Scope, compile_path, header_name
 from wagonwatch.ingest.mapping.shortcut import compile_shortcut
 from wagonwatch.ingest.mapping.values import to_text
 from wagonwatch.ingest.message import Refusal, UnmappableError
+from wagonwatch.ingest.omissions import Omissions
 from wagonwatch_schemas.dead_letters import Category
 
 EVENT_OPTIONS = orjson.OPT_UTC_Z
@@ -33,18 +34,8 @@ class Translator:
         self.mapper = Mapper(source)
         self.shortcut = compile_shortcut(source)
         self._table = source.table
-        secret_keys = [route.steps[-1:] for route in parse_path(source.passphrase or "$")]
-        names = [*source.omit, *(str(step) for steps in secret_keys for step in steps)]
-        self._omitted = {_omission_key(name) for name in names}
-        routes = [route for part in source.all_parts for _, path in part.paths for route in parse_path(path)]
-        self.headers_read = {header_name(route) for route in routes if route.origin == "$headers"}
-
-    @property
-    def omits(self) -> bool:
-        return bool(self._omitted)
-
-    def is_omitted(self, name: str) -> bool:
-        return _omission_key(name) in self._omitted
+        self.omissions = Omissions([*source.omit, *source.passphrase_keys])
+        self.headers_read = {header_name(route) for route in source.routes if route.origin == "$headers"}
 
     def translate(
         self, message: Any, is_document: bool = False, only: Container[int] | None = None
@@ -95,8 +86,12 @@ class Translator:
     def document(self, message: Any, is_document: bool = False) -> Any:
         """Omitted keys go first of all, so that no mapping, cause or log can show them."""
         document = parse_json(message.value) if is_document else self.decoder.value(message)
-        if self._omitted:
-            self._omit(document)
+        if self.omissions:
+            if type(document) is str:
+                raise UnmappableError(
+                    "It is text in quotes, and not an object, as if it had been encoded twice"
+                )
+            self.omissions.remove_from(document)
         return document
 
     def passphrases(self, message: Any) -> list[str]:
@@ -112,22 +107,11 @@ class Translator:
             return []
         return offered
 
-    def _omit(self, document: Any) -> None:
-        waiting = [document]
-        while waiting:
-            value = waiting.pop()
-            if type(value) is list:
-                waiting += value
-            elif type(value) is dict:
-                for name in [name for name in value if self.is_omitted(name)]:
-                    del value[name]
-                waiting += value.values()
-
     def _refusal(
         self, message: Any, document: Any, is_document: bool, category: Category, cause: str
     ) -> Refusal:
         cause = f"{self.name}: {cause[:500]}."
-        if not self._omitted:
+        if not self.omissions:
             return Refusal(category, cause, message.value, is_document)
         if document is not _NOTHING:
             try:
@@ -135,11 +119,6 @@ class Translator:
             except orjson.JSONEncodeError:
                 pass
         return Refusal(category, f"{cause} It is not kept, since it may hold what must be omitted.", None)
-
-
-def _omission_key(name: str) -> str:
-    """`ITSS_PassPhrase`, `itssPassphrase` and the XML attribute `@ITSS-PassPhrase` are one name."""
-    return name.casefold().replace("_", "").replace("-", "").replace(" ", "").removeprefix("@")
 
 
 def _as_text(value: Any) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from wagonwatch.ingest.config import ALL, Part, Source
@@ -20,12 +21,12 @@ class Coverage(NamedTuple):
     empty: list[str]
 
 
+@dataclass
 class _Leaf:
     """Stands for a value in a copy of the document, so that a path's result says where it was found."""
 
-    def __init__(self, path: str, value: Any) -> None:
-        self.path = path
-        self.value = value
+    path: str = field(compare=False)
+    value: Any
 
 
 def coverage(translator: Translator, message: Message) -> Coverage:

@@ -110,7 +110,7 @@ class Batch:
         shortcut = translator.shortcut
         if shortcut is None:
             return lambda _record: False
-        decode = translator.document if translator.omits else translator.decoder.value
+        decode = translator.document if translator.omissions else translator.decoder.value
         key_and_partition = self._key_and_partition
         partitions = self.messages[translator.source.table]
         count = self._counts[translator.name].append
@@ -134,7 +134,7 @@ class Batch:
         headers = [
             (name, value)
             for name, value in message.headers
-            if value is not None and not translator.is_omitted(name)
+            if value is not None and name not in translator.omissions
         ]
         letter = dead_letter(translator.name, place, message, headers, refusal)
         self.messages[_DEAD_LETTERS][place.partition % self._partitions].append(letter)

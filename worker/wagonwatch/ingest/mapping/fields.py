@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -14,6 +15,7 @@ from wagonwatch.ingest.mapping.values import BASE64, Convert, to_text
 from wagonwatch_schemas.fields import MAX_ID_LENGTH, MAX_MAGNITUDE, MAX_TEXT_LENGTH, MAX_TRIP_KM
 
 _WORDS_REMEMBERED = 4096
+_IDS = ("wagon_id", "event_id")
 
 Filter = Callable[[Any, Scope], bool]
 
@@ -32,7 +34,7 @@ def compile_field(
     name: str, field: MessageField, source: Source, group: str | None = None, required: bool = False
 ) -> CompiledField:
     """`group` is `readings`, `attributes` or `details`, if the field is one of those."""
-    get = _getter(field)
+    get = _getter(field, source, is_id=group is None and name in _IDS)
     convert = _converter(group or name, field, source)
     if field.format == BASE64:
         convert = _after(values.from_base64, convert)
@@ -44,11 +46,14 @@ def compile_field(
     return CompiledField(name, get, convert, required or field.required, origin)
 
 
-def _getter(field: MessageField) -> Getter:
+def _getter(field: MessageField, source: Source, is_id: bool) -> Getter:
     if field.value is not None:
         return lambda _item, _scope: field.value
     getters = [compile_path(path) for path in field.path]
-    get = getters[0] if len(getters) == 1 else _joined(getters, " " if field.join is None else field.join)
+    if source.missing:
+        getters = [_getter_without(source.missing, get) for get in getters]
+    separator = " " if field.join is None else field.join
+    get = getters[0] if len(getters) == 1 else _joined(getters, separator, is_id)
     # A word table may give the empty word a meaning.
     lists_empty = any("" in listed for listed in field.words.values())
     default = "" if field.default is None and lists_empty else field.default
@@ -62,9 +67,16 @@ def _getter(field: MessageField) -> Getter:
     return get_or_default
 
 
-def _joined(getters: list[Getter], separator: str) -> Getter:
+def _getter_without(missing: Sequence[str], get: Getter) -> Getter:
+    without = _without(missing)
+    return lambda item, scope: without(get(item, scope))
+
+
+def _joined(getters: list[Getter], separator: str, is_id: bool) -> Getter:
     def get(item: Any, scope: Scope) -> str | None:
         texts = [to_text(get_part(item, scope)) for get_part in getters]
+        if is_id and any(texts) and not all(texts):
+            raise ValueError("lacks one of its parts, and half an id could be another's")
         return separator.join([text for text in texts if text]) or None
 
     return get
@@ -140,9 +152,13 @@ def _without(missing: Sequence[str]) -> Convert:
             marks.add(float(mark))
 
     def convert(value: Any) -> Any:
-        if type(value) is str:
-            return None if value.strip().casefold() in marks else value
-        return None if type(value) in (int, float) and value in marks else value
+        plain: Any = value.get(values.XML_TEXT) if type(value) is dict else value
+        if type(plain) is str and plain.strip().casefold() in marks:
+            return None
+        if type(plain) in (str, int, float, Decimal):
+            with suppress(ValueError, OverflowError):
+                return None if float(plain) in marks else value
+        return value
 
     return convert
 

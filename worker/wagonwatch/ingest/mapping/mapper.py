@@ -19,6 +19,7 @@ from wagonwatch_schemas.fields import MAX_READINGS
 Events = list[tuple[Table, Event]]
 # By an item's position among all the items of its message, from 0.
 Problems = dict[int, UnmappableError]
+_Id = tuple[Table, str | None]
 
 
 class Mapper:
@@ -48,7 +49,7 @@ class Mapper:
         return roots
 
     def map(self, document: Any, scope: Scope, only: Container[int] | None = None) -> tuple[Events, Problems]:
-        """A bad item spoils no other, unless they are lines of one order. `only` picks items by position.
+        """A bad item spoils no other, unless they share an id. `only` picks items by position.
 
         Raises `UnmappableError` if the message as a whole gives nothing.
         """
@@ -62,6 +63,8 @@ class Mapper:
             first_position = position
             has_items = False
             lacking = None
+            positions: list[int] = []
+            spoilt: dict[_Id, UnmappableError] = {}
             for part in self._parts:
                 items = self._items(part, scope)
                 if items is None:
@@ -70,7 +73,6 @@ class Mapper:
                 if position + len(items) > MAX_ITEMS:
                     raise UnmappableError(f"The message has more than {MAX_ITEMS:,} items", "too_large")
                 has_items = has_items or (part.each is not None)
-                start = position
                 for number, item in enumerate(items, 1):
                     scope.number = number
                     if only is None or position in only:
@@ -78,9 +80,11 @@ class Mapper:
                             self._add(events, part, item, scope)
                         except UnmappableError as error:
                             problems[position] = _located(error, part, scope)
+                            spoilt.setdefault((part.table, part.event_id(item, scope)), problems[position])
+                        positions += [position] * (len(events) - first_event - len(positions))
                     position += 1
-                if problems and part.is_one_order:
-                    _hold_back_order(events, first_event, problems, range(start, position))
+            if spoilt:
+                events[first_event:] = _hold_back(events[first_event:], positions, spoilt, problems)
             # A misspelt `each` must not drop every message without a word.
             gave_nothing = len(events) == first_event and max(problems, default=-1) < first_position
             if lacking and gave_nothing and not has_items and only is None:
@@ -150,13 +154,17 @@ def _located(error: UnmappableError, part: CompiledPart, scope: Scope) -> Unmapp
     return UnmappableError(f"{place}{error}", error.category)
 
 
-def _hold_back_order(events: Events, first_event: int, problems: Problems, positions: range) -> None:
-    """Lines are numbered by their place, so an order goes whole or not at all."""
-    cause = next((problems[position] for position in positions if position in problems), None)
-    if cause is not None:
-        events[first_event:] = [event for event in events[first_event:] if event[0] != "maintenance"]
-        for position in positions:
-            problems.setdefault(position, cause)
+def _hold_back(
+    events: Events, positions: list[int], spoilt: dict[_Id, UnmappableError], problems: Problems
+) -> Events:
+    """Events under one id are numbered by their place, so they go together or not at all.
+
+    `positions` has the item of each event. Those that are held back are added to `problems`.
+    """
+    for position, (table, event) in zip(positions, events, strict=True):
+        if "event_id" in event and (table, event["event_id"]) in spoilt:
+            problems.setdefault(position, spoilt[table, event["event_id"]])
+    return [event for position, event in zip(positions, events, strict=True) if position not in problems]
 
 
 def _merge_readings(events: Events) -> Events:

@@ -6,7 +6,7 @@ from typing import Any
 from wagonwatch.ingest.config import ALL, GROUPS, MessageField, Part, Source, own_fields, required_fields
 from wagonwatch.ingest.mapping.devices import DeviceTable
 from wagonwatch.ingest.mapping.fields import CompiledField, Filter, compile_field, compile_filter
-from wagonwatch.ingest.mapping.paths import Scope, compile_path, is_of_message
+from wagonwatch.ingest.mapping.paths import ITEM, Scope, compile_path, is_of_message, parse_path
 from wagonwatch.ingest.message import MAX_ITEMS, UnmappableError, shown
 from wagonwatch_schemas.fields import MAX_ID_LENGTH, MAX_READINGS
 
@@ -37,9 +37,10 @@ class CompiledPart:
             for path, words in filters.items():
                 own = self.message_filters if is_of_message(path) else self._item_filters
                 own.append(compile_filter(path, words, wanted))
-        event_id = part.fields.event_id
-        self.is_one_order = bool(
-            self.table == "maintenance" and event_id and all(map(is_of_message, event_id.path))
+        # Only an index reads an item that is not an object. It is also how to read the item itself.
+        routes = [route for _, path in part.paths for route in parse_path(path) if route.origin == ITEM]
+        self._needs_objects = bool(part.each and routes) and all(
+            type(route.steps[0]) is str for route in routes
         )
 
         required = set(required_fields(self.table))
@@ -77,7 +78,17 @@ class CompiledPart:
         wagon = [field._replace(required=False) for field in self._fields if field.name == "wagon_id"]
         return bool(self._devices or _read(wagon, item, scope, ""))
 
+    def event_id(self, item: Any, scope: Scope) -> str | None:
+        """That of an item which gives no event, if that much of it can be read."""
+        try:
+            found = _read([field for field in self._fields if field.name == "event_id"], item, scope, "")
+        except UnmappableError:
+            return None
+        return found.get("event_id")
+
     def unfiltered_event(self, item: Any, scope: Scope) -> Event:
+        if self._needs_objects and type(item) is not dict and item != "":
+            raise UnmappableError(f"each: {shown(item)} at {self.each_path} is not an object")
         event = _read(self._fields, item, scope, "")
         if self._devices and "wagon_id" not in event:
             event = {"wagon_id": self._wagon_of_device(self._devices, item, scope, event)} | event

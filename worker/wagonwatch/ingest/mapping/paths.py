@@ -1,11 +1,12 @@
 """Paths, which say where a value is in a message. docs/sources.md#paths gives the syntax."""
 
 import re
-from collections import deque
 from collections.abc import Callable
 from datetime import UTC, datetime
 from enum import Enum
 from typing import Any, NamedTuple
+
+from wagonwatch.ingest.message import UnmappableError
 
 
 class Wildcard(Enum):
@@ -39,7 +40,7 @@ class Route(NamedTuple):
 class Scope:
     """What a path can reach besides the current item."""
 
-    __slots__ = ("message", "number", "read_key", "root")
+    __slots__ = ("message", "number", "read_key", "root", "searched")
 
     def __init__(self, message: Any, read_key: Callable[[Any], Any]) -> None:
         self.message = message
@@ -47,6 +48,8 @@ class Scope:
         self.root: Any = None
         # Of the current item, from 1.
         self.number = 1
+        # For each path that searches from `$`: the last root, and what it found there.
+        self.searched: dict[tuple[Step, ...], tuple[Any, Any]] = {}
 
 
 # From the current item to a value, or None if there is none.
@@ -132,6 +135,8 @@ def _compile_route(route: Route) -> Getter:
         start = _STARTS[route.origin]
         return lambda _item, scope: follow(start(scope), steps)
     from_root = route.origin == ROOT
+    if from_root and Wildcard.ANY_DEPTH in steps:
+        return lambda _item, scope: _follow_once(scope, steps)
     if not all(type(step) is str for step in steps):
         return lambda item, scope: follow(scope.root if from_root else item, steps)
 
@@ -145,6 +150,15 @@ def _compile_route(route: Route) -> Getter:
         return value
 
     return by_keys
+
+
+def _follow_once(scope: Scope, steps: tuple[Step, ...]) -> Any:
+    """To search a large message again for each of its items would take minutes."""
+    root, found = scope.searched.get(steps, (None, None))
+    if root is not scope.root:
+        found = follow(scope.root, steps)
+        scope.searched[steps] = (scope.root, found)
+    return found
 
 
 def follow(value: Any, steps: tuple[Step, ...]) -> Any:
@@ -180,14 +194,17 @@ def _children(value: Any) -> Any:
 
 
 def _search(top: Any, step: Step) -> Any:
-    """The match nearest to the top."""
-    waiting = deque([top])
-    while waiting:
-        value = waiting.popleft()
-        found = _child(value, step)
-        if found is not None:
-            return found
-        waiting.extend(_children(value))
+    """The match nearest to the top. To pick one of several would lose the others, or mix them up."""
+    level = [top]
+    while level:
+        found = [_child(value, step) for value in level]
+        matches = [match for match in found if match is not None]
+        if any(match != matches[0] for match in matches[1:]):
+            name = step.value if isinstance(step, Wildcard) else step
+            raise UnmappableError(f"**.{name} finds several values that differ; give a fuller path")
+        if matches:
+            return matches[0]
+        level = [child for value in level for child in _children(value)]
     return None
 
 

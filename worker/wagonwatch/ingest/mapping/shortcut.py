@@ -12,7 +12,7 @@ from typing import Any
 from wagonwatch.ingest.config import ALL, GROUPS, TIMES, MessageField, Source, own_fields, required_fields
 from wagonwatch.ingest.mapping.fields import compile_field, number_rule
 from wagonwatch.ingest.mapping.paths import ITEM, ROOT, Step, Wildcard, parse_path
-from wagonwatch.ingest.mapping.values import EPOCHS
+from wagonwatch.ingest.mapping.values import EPOCHS, FEBRUARY_1970
 from wagonwatch_schemas.fields import MAX_ID_LENGTH
 
 # From a document to its event, or to None.
@@ -115,10 +115,11 @@ class _Writer:
             return [(f"type(value) is str and len(value) <= {MAX_ID_LENGTH} and value.isalnum()", "value")]
         if role in TIMES and field.format in ("unix", "unix_ms", "unix_us"):
             start, unit = EPOCHS[field.format]
-            # Any later time goes to the converter, which looks at the clock.
+            # Any earlier or later time goes to the converter, which may refuse it.
+            first = self._variable((FEBRUARY_1970 - start) // timedelta(microseconds=unit))
             end = (datetime.now(UTC) + timedelta(days=360) - start) // timedelta(microseconds=unit)
             moment = f"{self._variable(start)} + {self._variable(timedelta(microseconds=unit))} * value"
-            return [(f"type(value) is int and 0 <= value <= {self._variable(end)}", moment)]
+            return [(f"type(value) is int and {first} <= value <= {self._variable(end)}", moment)]
         rule = number_rule(role, field)
         if rule is None or field.format:
             return []

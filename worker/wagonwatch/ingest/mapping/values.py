@@ -18,6 +18,8 @@ XML_TEXT = "#text"
 
 _UTC_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LOCAL_EPOCH = _UTC_EPOCH.replace(tzinfo=None)
+# A clock that was never set, or a count that is read in too small a unit, gives a time before this.
+FEBRUARY_1970 = _UTC_EPOCH.replace(month=2)
 _MICROS_A_DAY = 86_400_000_000
 # For each format of a counted time: where the count starts, and the microseconds in its unit.
 # Debezium counts a date, or a time with no zone, as if the wall clock were UTC.
@@ -42,9 +44,14 @@ _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 _STARTING_YEAR = datetime.now(UTC).year
 
 
+def _is_element(value: dict[str, Any]) -> bool:
+    """An XML element with nothing but attributes and text."""
+    return all(key == XML_TEXT or key.startswith("@") for key in value)
+
+
 def single(value: Any) -> Any:
     """The value itself, where a list or an object will not do."""
-    if type(value) is dict and all(key == XML_TEXT or key.startswith("@") for key in value):
+    if type(value) is dict and _is_element(value):
         value = value.get(XML_TEXT)
     if type(value) in (dict, list):
         raise ValueError("is not a single value; lengthen the path")
@@ -83,8 +90,9 @@ def key_up_to(length: int) -> Convert:
     text = text_up_to(length)
 
     def convert(value: Any) -> Any:
-        if type(value) is dict and XML_TEXT not in value:
-            value = "/".join([to_text(part) or "" for part in value.values()])
+        if type(value) is dict and not _is_element(value):
+            columns = [to_text(part) or "" for part in value.values()]
+            value = "/".join(columns) if any(columns) else None
         return text(value)
 
     return convert
@@ -154,6 +162,8 @@ def from_base64(value: Any) -> Any:
     """A decimal's digits as a signed big-endian number. With a variable scale, that comes beside them."""
     if type(value) is dict and type(value.get("scale")) is int and type(value.get("value")) in (str, bytes):
         return from_base64(value["value"]) / Decimal(10) ** max(-99, min(value["scale"], 99))
+    if type(value) in (int, float, Decimal):
+        raise ValueError("is a number already, so remove its format and scale")
     if type(value) not in (str, bytes):
         return value
     try:
@@ -205,6 +215,8 @@ def to_time(spelling: str | None, zone: tzinfo | None) -> Convert:
 
     def convert(value: Any) -> datetime | None:
         moment: datetime | None = read(value)
+        if moment and spelling in EPOCHS and moment.year == _UTC_EPOCH.year and moment.month == 1:
+            raise ValueError("is in January 1970; check its format, and the sender's clock")
         if moment is None or FIRST_YEAR <= moment.year <= _STARTING_YEAR:
             return moment
         if FIRST_YEAR <= moment.year <= datetime.now(UTC).year + 1:
@@ -224,7 +236,7 @@ def _moment(value: Any, spelling: str | None) -> datetime | None:
         try:
             # Codes with no %z give no zone, which is then the source's or the fleet's.
             return _in_whole_minutes(datetime.strptime(text, spelling))  # noqa: DTZ007
-        except ValueError:
+        except (ValueError, re.error):
             raise ValueError(f"does not fit the format {spelling}") from None
     if _NUMERAL.fullmatch(text):
         return _counted(Decimal(text), *EPOCHS[spelling or _guessed_unit(text)])
