@@ -75,7 +75,7 @@ def many(count, keys):
         ('training.every = "1w"', "training.every", '"7d"'),
         ("training.active_days = inf", "training.active_days", "less than"),
         ("quality.stale_days = -1", "quality.stale_days", "greater than"),
-        ('work_orders.brake.kind = "repair"', "work_orders.brake.cost", "Give a number"),
+        ('work_orders.brake.cost = "dear"', "work_orders.brake.cost", "a number"),
         ("work_orders.label.cots = 3", "work_orders.label.cots", "Did you mean cost?"),
         ('files.separator = "tab"', "files.separator", r'"\t" for a tab'),
         ('files.telemetry.fiel = "a.csv"', "files.telemetry.fiel", "Did you mean file?"),

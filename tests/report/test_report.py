@@ -1,6 +1,7 @@
 """`report`, on fleets whose truth is known."""
 
 import json
+import tomllib
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from tests.report import fleets
 from tests.report.browser import chart_texts, opened
 from tests.report.fleets import HOSTILE_CATEGORY, HOSTILE_LABEL, HOSTILE_NAME, copy_fleet, report_on, run
 from wagonwatch.local.simulator import PLANTED_EFFECTS, write_simulation
-from wagonwatch.offline.report import open_study
+from wagonwatch.offline.report import open_study, pairs
 
 FILTER = "depot = 'Miramas' AND age > 7300 AND as_of >= '2025-01-01'"
 FEW = ["km_since_wheelset_work", "km_since_bearing_work", "bearing_temp_max_7d", "shocks_7d", "age"]
@@ -48,9 +49,20 @@ def test_the_planted_effects_show(report, planted):
             assert (curve[-1] - curve[0]) * (1 if planted.direction == "up" else -1) > 0
 
 
-def test_harsh_service_interacts_with_its_parts_wear(report):
-    strongest = [pair["features"] for pair in report["interactions"][:5]]
-    assert any("code_cr" in pair and "coupling" in "".join(pair) for pair in strongest)
+def test_harsh_service_interacts_with_its_parts_wear(root, tmp_path):
+    # A sensor shows the wear itself, whatever its cause, so the model must do without.
+    features = tomllib.loads((root / "data/fleet.toml").read_text())["features"]
+    data = copy_fleet(
+        root / "data", tmp_path / "data", [name for name in features if "reading" not in features[name]]
+    )
+    run("train", data, "--out", tmp_path / "model", "--quick")
+    found = pairs.measure(open_study(data, tmp_path / "model"))
+    strongest = [set(pair["features"]) for pair in found["interactions"][:5]]
+    assert {"code_cr", "km_since_coupling_work"} in strongest
+    assert {"code_cs", "km_since_brake_work"} in strongest
+
+
+def test_a_pair_that_was_asked_for_comes_first(report):
     assert report["pairs"][0]["features"] == ["age", "depot"]
 
 

@@ -133,7 +133,7 @@ MISFITS = {
     "where chance gives 0.50": lambda x, y: fit(x, ~y),
     "how it coded depot": lambda x, y: fit(x.assign(depot=x["depot"].cat.codes), y),
     "most wagons have other values": lambda x, y: fit(
-        x.assign(depot=x["depot"].cat.rename_categories(str.upper)), y
+        x.assign(depot=x["depot"].cat.rename_categories("Old {}".format)), y
     ),
     "Make the two agree": lambda x, y: fit(x.assign(noise=(x["noise"] > 0.5).astype("category")), y),
 }
