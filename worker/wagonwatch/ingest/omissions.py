@@ -33,13 +33,13 @@ class Omissions:
         while waiting:
             parent = waiting.pop()
             if type(parent) is dict:
-                for name in [name for name in parent if name in self]:
+                for name in [name for name in parent if omission_key(name) in self._keys]:
                     del parent[name]
                 children = parent.items()
             else:
                 children = enumerate(parent) if type(parent) is list else ()
             for place, child in children:
-                if type(child) is not str:
+                if type(child) in (dict, list):
                     waiting.append(child)
-                elif self._find_in_text(child):
+                elif type(child) is str and self._find_in_text(child):
                     parent[place] = OMITTED_TEXT

@@ -1,5 +1,6 @@
 """A source's whole mapping: from a document to all its events."""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Container
 from contextlib import suppress
@@ -63,7 +64,8 @@ class Mapper:
             first_position = position
             has_items = False
             lacking = None
-            positions: list[int] = []
+            # Where in `events` each item's events begin.
+            starts: list[int] = []
             spoilt: dict[_Id, UnmappableError] = {}
             for part in self._parts:
                 items = self._items(part, scope)
@@ -75,15 +77,17 @@ class Mapper:
                 has_items = has_items or (part.each is not None)
                 for number, item in enumerate(items, 1):
                     scope.number = number
+                    starts.append(len(events))
                     if only is None or position in only:
                         try:
                             self._add(events, part, item, scope)
                         except UnmappableError as error:
                             problems[position] = _located(error, part, scope)
                             spoilt.setdefault((part.table, part.event_id(item, scope)), problems[position])
-                        positions += [position] * (len(events) - first_event - len(positions))
                     position += 1
             if spoilt:
+                indexes = range(first_event, len(events))
+                positions = [first_position + bisect_right(starts, index) - 1 for index in indexes]
                 events[first_event:] = _hold_back(events[first_event:], positions, spoilt, problems)
             # A misspelt `each` must not drop every message without a word.
             gave_nothing = len(events) == first_event and max(problems, default=-1) < first_position

@@ -199,12 +199,12 @@ def _search(top: Any, step: Step) -> Any:
     while level:
         found = [_child(value, step) for value in level]
         matches = [match for match in found if match is not None]
-        if any(match != matches[0] for match in matches[1:]):
+        if len(matches) > 1 and matches.count(matches[0]) < len(matches):
             name = step.value if isinstance(step, Wildcard) else step
             raise UnmappableError(f"**.{name} finds several values that differ; give a fuller path")
         if matches:
             return matches[0]
-        level = [child for value in level for child in _children(value)]
+        level = [child for value in level for child in _children(value) if type(child) in (dict, list)]
     return None
 
 
