@@ -83,10 +83,13 @@ def test_without_the_fencing_a_frozen_worker_does_damage(cluster):
     zombie.signal(signal.SIGCONT)
     # There may be no draining: the zombie's patches can wreck a record, which stops the workers.
     expected = verifier.expect(cluster.traffic.sent)
-    until(
-        lambda: verifier.CONFLICTING in {p.kind for p in verifier.judge(expected, cluster.observe())},
-        "damage",
-    )
+
+    def is_damaged():
+        if any("is missing or damaged" in worker.output for worker in cluster.workers):
+            return True
+        return verifier.CONFLICTING in {p.kind for p in verifier.judge(expected, cluster.observe())}
+
+    until(is_damaged, "damage")
 
 
 def test_scaling_out_and_in_under_load(cluster):
