@@ -5,6 +5,7 @@ Copying gives every wagon a state of full size without sending years of events f
 
 import heapq
 import pickle
+import re
 import sys
 from datetime import UTC, datetime
 from functools import cached_property
@@ -50,6 +51,8 @@ class BenchFleet:
         simulation = simulate(WAGONS, DAYS + LIVE_DAYS, seed=11, end=today)
         self.history, self.cut = simulation.history, to_micros(today) - LIVE_DAYS * DAY
         self.text = simulation.fleet_toml.replace('id_format = "evn"', 'id_format = "text"')
+        # The baselines do not start a reading afresh after a repair, and all must give the same features.
+        self.text = re.sub(r"(?m)^renews = .*$", "", self.text)
         self.fleet = parse_fleet(self.text)
         self.timeline = to_timeline(self.history, self.fleet)
         self.build, self.folder = build / f"worker-{today:%Y%m%d}", build / f"worker-{today:%Y%m%d}" / "model"
