@@ -77,7 +77,11 @@ def test_operators_act_on_alerts_and_a_retired_wagon_leaves(site, simulated, fla
     site.worker(simulated.model, "--language", "fr")
     site.drain()
     listed = [json.loads(line)["data"] for line in site.run("alerts", "list", "--json").stdout.splitlines()]
-    assert [data["risk"] for data in listed] == sorted((data["risk"] for data in listed), reverse=True)
+    urgencies = [
+        (data["severity"] == "critical", any(t["type"] != "model" for t in data["triggers"]), data["risk"])
+        for data in listed
+    ]
+    assert urgencies == sorted(urgencies, reverse=True)
     assert "risque de panne" in listed[0]["summary"]
     wagon, other = listed[0]["wagon_id"], listed[1]["wagon_id"]
     typed = f"{wagon[:2]} {wagon[2:4]} {wagon[4:8]} {wagon[8:11]}-{wagon[11]}"
