@@ -21,7 +21,7 @@ def test_it_leads_from_an_export_to_an_acknowledged_alert(tmp_path, monkeypatch)
         shell.finish()
 
     printed = log.read_text(encoding="utf-8")
-    assert re.search(r"RAISED .* wagon \d{12} .*\n +why .* points$", printed, re.M)
+    assert re.search(r"RAISED .* wagon \d{12} .*\n +held by .*\n +why .* points$", printed, re.M)
     (wagon,) = re.findall(r"^Acknowledged alert \w+ of wagon (\d{12})\.$", printed, re.M)
     assert re.findall(r"^(\d{12}) +\S+% +\w+ +acknowledged ", printed, re.M) == [wagon]
     with Path("scores.csv").open(encoding="utf-8", newline="") as scores:
