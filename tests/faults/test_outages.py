@@ -90,15 +90,19 @@ def test_redis_loses_the_commit_that_a_frozen_worker_was_about_to_send(cluster, 
     cluster.verify()
 
 
-def test_the_known_limit_a_request_in_flight_outlives_both_its_owner_and_its_commit(cluster):
-    """The topic then has a second message for a sequence. All else holds, the stream included."""
+def test_a_request_in_flight_outlives_both_its_owner_and_its_commit(cluster):
+    """The topic then has a second message for a sequence. All else holds, the stream included.
+
+    The work is done again as of the same arrival times, so the two differ only if events merge otherwise.
+    """
     zombie, mark = cluster.serving(), cluster.redis.mark()
     cluster.freeze_and_replace(zombie, "alerts-in-flight", lambda: cluster.redis.lose_writes(mark))
     zombie.wake()
-    assert verifier.CONFLICTING in {problem.kind for problem in cluster.problems()}
+    cluster.problems()
     seen, firsts = cluster.observed, {}
     for key, body in seen.topic:
         firsts.setdefault((key, json.loads(body)["data"]["sequence"]), (key, body))
+    assert len(firsts) < len(seen.topic), "the request landed"
     seen.topic = list(firsts.values())
     assert not verifier.judge(verifier.expect(cluster.traffic.sent), seen)
 

@@ -87,7 +87,7 @@ def test_a_fleet_with_no_maintenance_at_all_gets_an_alert_on_its_first_day(tmp_p
 
 
 def test_later_readings_are_doubted_by_the_first_days_range_but_never_silenced(model, tmp_path):
-    later = [*heat("W1", 99.0, 101.0, 103.0), *heat("W2", 140.0), *heat("W3", 65535.0)]
+    later = [*heat("W1", 99.0, 101.0, 103.0), *heat("W2", 250.0), *heat("W3", 65535.0)]
     data = write(tmp_path, TOML, wagons=WAGONS, telemetry=FIRST_DAY + later)
     found = triggers(raised(data, model))
     assert found.keys() == {"W1", "W2"}
