@@ -19,5 +19,5 @@ Around that path:
 - `partition.clock` says what time it is, and `partition.rescoring` scores every wagon anew after a tick.
 - `faust_compat` keeps the worker in its consumer group.
 - `context` holds what the partitions share, and `scheduling` has them take turns.
-- `health` and `metrics` report on the worker, and `tuning` sets up its process.
+- `health` and `metrics` report on the worker.
 """

@@ -20,6 +20,7 @@ from wagonwatch.adapters.redis.client import connect, refuse_eviction, script
 from wagonwatch.adapters.redis.queries.overview import forget_dead_workers
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.adapters.topics import partition_counts
+from wagonwatch.adapters.tuning import tune_process
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.warm_up import warm_up
 from wagonwatch.stream import metrics
@@ -30,7 +31,6 @@ from wagonwatch.stream.input.decode import STREAMS
 from wagonwatch.stream.partition.processor import PartitionProcessor
 from wagonwatch.stream.partition.restore import check_offset
 from wagonwatch.stream.partition.task import PartitionTask, is_transient
-from wagonwatch.stream.tuning import tune_process
 
 _REPORT_SECONDS = 2
 _CHECK_SECONDS = 15

@@ -5,7 +5,6 @@ dead letters to retry, so the bridge carries on through its outages.
 """
 
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -21,6 +20,7 @@ from wagonwatch.adapters.redis.client import Client, connect
 from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.redis.registry import Registry
 from wagonwatch.adapters.settings import Settings
+from wagonwatch.adapters.tuning import tune_process
 from wagonwatch.core.errors import UserError
 from wagonwatch.ingest.clusters import find_topic
 from wagonwatch.ingest.config import Source
@@ -84,9 +84,7 @@ class _Bridge:
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         await drop_old_reports(self._client, self._keys)
         await self._check_in()
-        # Batches are many small objects with no cycles, which would set off needless collections.
-        gc.freeze()
-        gc.set_threshold(100_000)
+        tune_process()
         async with server.listening(self._outlet, self._why_not_ready):
             pumping = asyncio.create_task(pump.run())
             work = [stop.wait(), self._keep_checking_in(), self._keep_retrying()]

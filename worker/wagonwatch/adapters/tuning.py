@@ -1,4 +1,4 @@
-"""Making one process serve many partitions quickly."""
+"""Setting up a process that works through batches of messages."""
 
 import ctypes
 import gc
@@ -11,6 +11,7 @@ _M_MMAP_THRESHOLD = -3
 
 
 def tune_process() -> None:
+    # Batches are many small objects with no cycles, which would set off needless collections.
     gc.freeze()
     gc.set_threshold(250_000, 20, 100)
     # The fetching thread would otherwise wait 5 ms for each of its turns.
