@@ -12,7 +12,8 @@ import polars as pl
 from wagonwatch.adapters.files.encode import encode_history
 from wagonwatch.adapters.files.history import MAINTENANCE, History
 from wagonwatch.core.engine import Engine
-from wagonwatch.core.model.feeds import feed_census, is_feed_outage
+from wagonwatch.core.model.feeds import feed_census
+from wagonwatch.core.model.outages import is_feed_outage
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.state.record_list import copy_records

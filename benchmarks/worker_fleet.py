@@ -22,7 +22,7 @@ from wagonwatch.adapters.files.history import History
 from wagonwatch.adapters.files.shares import Shares
 from wagonwatch.adapters.kafka.client import partition_of
 from wagonwatch.adapters.kafka.publish import as_json
-from wagonwatch.adapters.model_folder import CARD, TREES, open_model, read_files, seal, write_model
+from wagonwatch.adapters.model_folder import TREES, open_model, read_files, seal, write_model
 from wagonwatch.adapters.redis.checkpoint import Checkpoint
 from wagonwatch.adapters.redis.client import connect
 from wagonwatch.adapters.redis.keys import Keys
@@ -31,7 +31,7 @@ from wagonwatch.adapters.redis.registry import Deployment, Registry
 from wagonwatch.adapters.shares.timelines import to_timeline, to_timelines
 from wagonwatch.core.config.fleet import parse_fleet
 from wagonwatch.core.model.backfill import load_history, recent_days
-from wagonwatch.core.model.card import Calibration, ModelCard
+from wagonwatch.core.model.card import CARD, Calibration, ModelCard
 from wagonwatch.core.model.scoring import Scoring
 from wagonwatch.core.state.record import read_head
 from wagonwatch.core.state.wagon_states import WagonStates

@@ -1,5 +1,6 @@
 """An edit to anything that a kernel can reach gives the kernel a new cache key."""
 
+import ast
 import shutil
 from pathlib import Path
 
@@ -50,3 +51,15 @@ def test_the_key_does_not_depend_on_the_folder(request):
     installed = Path(hashing.__file__).parents[3] / FEATURES
     key = hashing.source_hash(installed)
     assert request.getfixturevalue("key_in_copy")(FEATURES) == key
+
+
+def test_no_import_of_the_project_is_missed():
+    for module in (path for folder in hashing._PACKAGES.values() for path in folder.rglob("*.py")):
+        body = ast.parse(module.read_bytes()).body
+        own = {
+            f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name
+            for node in body
+            if isinstance(node, ast.Import | ast.ImportFrom)
+            for alias in node.names
+        }
+        assert {name for name in own if name.startswith("wagonwatch")} <= set(hashing._imported_names(module))

@@ -53,3 +53,4 @@ Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_TE
 Number = Annotated[float, Field(allow_inf_nan=False, ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 Odometer = Annotated[float, Field(allow_inf_nan=False, ge=0, le=MAX_MAGNITUDE)]
 Trip = Annotated[float, Field(allow_inf_nan=False, ge=0, le=MAX_TRIP_KM)]
+Probability = Annotated[float, Field(gt=0, lt=1)]

@@ -17,7 +17,8 @@ from wagonwatch.adapters.shares.timelines import to_timeline
 from wagonwatch.core.config.fleet import Quality
 from wagonwatch.core.engine import Engine
 from wagonwatch.core.features.snapshots import take_snapshots
-from wagonwatch.core.model.feeds import feed_census, is_feed_outage
+from wagonwatch.core.model.feeds import feed_census
+from wagonwatch.core.model.outages import is_feed_outage
 from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.times import DAY, parse_time
 from wagonwatch.local.simulator import simulate

@@ -9,8 +9,8 @@ from datetime import UTC, datetime, timedelta
 from confluent_kafka import Producer
 
 from tests.faults.verifier import CRITICAL_AT, RAISE_AT, Sent
-from wagonwatch.adapters.model_folder import CARD, FLEET, TREES, seal
-from wagonwatch.core.model.card import InputProfile, ModelCard, Thresholds, logit
+from wagonwatch.adapters.model_folder import FLEET, TREES, seal
+from wagonwatch.core.model.card import CARD, InputProfile, ModelCard, Thresholds, logit
 
 FLEET_TOML = """
 [fleet]

@@ -12,8 +12,9 @@ from tests.stream.live import assert_live_equals_offline, read_stream
 from wagonwatch.adapters.files.data_folder import open_timeline
 from wagonwatch.adapters.model_folder import load_model, write_model
 from wagonwatch.adapters.redis.registry import RacedError
+from wagonwatch.admin.model_history import list_models
 from wagonwatch.admin.rebuild.run import rebuild
-from wagonwatch.admin.rollout import list_models, make_live, roll_back
+from wagonwatch.admin.rollout import make_live, roll_back
 from wagonwatch.core.config.fleet import parse_fleet
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.state.layout import REMEMBERED

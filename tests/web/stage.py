@@ -11,8 +11,9 @@ from kafka import TopicPartition
 from redis import Redis
 
 from wagonwatch.adapters.kafka.admin import consumer
-from wagonwatch.adapters.model_folder import CARD, FLEET, read_files, seal, write_model
+from wagonwatch.adapters.model_folder import FLEET, read_files, seal, write_model
 from wagonwatch.adapters.redis.keys import Keys
+from wagonwatch.core.model.card import CARD
 from wagonwatch.local.services import PARTITIONS
 
 MARKUP = "<img src=x onerror=alert(1)>"

@@ -17,7 +17,7 @@ from wagonwatch.adapters.terminal.progress import notice
 from wagonwatch.core.config.fleet import FleetConfig, FormatOneFleet, parse_fleet
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Floats
-from wagonwatch.core.model.card import MODEL_FORMAT, ModelCard
+from wagonwatch.core.model.card import CARD, MODEL_FORMAT, ModelCard
 from wagonwatch.core.model.constant import Constant
 from wagonwatch.core.model.ebm.model import Ebm
 from wagonwatch.core.model.risk_model import RiskModel, Scorer
@@ -25,7 +25,6 @@ from wagonwatch.core.model.trees.treeshap import TreeShap
 from wagonwatch.core.spelling import category_key
 
 MANIFEST = "manifest.json"
-CARD = "card.json"
 FLEET = "fleet.toml"
 TREES = "lightgbm.txt"
 BACKGROUND = "background.json"

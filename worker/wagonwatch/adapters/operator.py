@@ -13,8 +13,8 @@ from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.kafka.client import Broker
 from wagonwatch.adapters.kafka.control import send_action
 from wagonwatch.adapters.redis.checkpoint import Checkpoint
-from wagonwatch.adapters.redis.partition_store import PartitionStore
-from wagonwatch.adapters.redis.queries.fleet_view import FleetView
+from wagonwatch.adapters.redis.partition_reader import PartitionReader
+from wagonwatch.adapters.redis.queries.wagon_lookup import WagonLookup
 from wagonwatch.core.alerts.message import describe_action
 from wagonwatch.core.alerts.state import AlertState
 from wagonwatch.core.errors import UserError
@@ -43,7 +43,12 @@ class ActionConflictError(UserError):
 
 
 async def act(
-    broker: Broker, fleet: FleetView, kind: type[OperatorAction], typed: str, wait: float, **fields: Any
+    broker: Broker,
+    fleet: WagonLookup[PartitionReader],
+    kind: type[OperatorAction],
+    typed: str,
+    wait: float,
+    **fields: Any,
 ) -> tuple[OperatorAction, bool]:
     """Returns the action, and whether it had taken effect within `wait` seconds.
 
@@ -79,7 +84,7 @@ async def act(
     )
 
 
-async def read_queued_actions(broker: Broker, store: PartitionStore) -> list[OperatorAction]:
+async def read_queued_actions(broker: Broker, store: PartitionReader) -> list[OperatorAction]:
     """The actions on a partition's control topic that no worker has read yet, oldest first."""
     checkpoint = await store.read_checkpoint()
     if not checkpoint:
@@ -129,7 +134,7 @@ def _check_against_queue(action: OperatorAction, queued: list[OperatorAction]) -
             raise ActionConflictError(f"{other.type}_queued", text)
 
 
-async def _wait_for(action: OperatorAction, fleet: FleetView, seconds: float) -> bool:
+async def _wait_for(action: OperatorAction, fleet: WagonLookup[PartitionReader], seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     pause = _FIRST_POLL_SECONDS
     while True:

@@ -4,13 +4,12 @@ import asyncio
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.files.data_folder import open_history
 from wagonwatch.adapters.kafka.client import open_broker
 from wagonwatch.adapters.kafka.control import broadcast
-from wagonwatch.adapters.model_folder import CARD, load_model, open_model, read_files, write_model
+from wagonwatch.adapters.model_folder import load_model, open_model, read_files, write_model
 from wagonwatch.adapters.redis.client import connect
 from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.redis.queries.fleet_view import FleetView
@@ -20,11 +19,9 @@ from wagonwatch.adapters.shares.runner import Runner
 from wagonwatch.adapters.shares.timelines import to_timelines
 from wagonwatch.admin.rebuild.run import rebuild
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.model.card import ModelCard
 from wagonwatch.core.model.risk_model import RiskModel
-from wagonwatch.core.model.scoring import Scoring, extend_memos
+from wagonwatch.core.model.scoring import Scoring
 from wagonwatch.core.state.layout import REMEMBERED
-from wagonwatch.core.times import SECOND, to_iso
 from wagonwatch.offline.shift import SAMPLE, assess, assess_history, describe_shift, find_shift
 from wagonwatch_schemas.control import ModelChanged
 
@@ -84,7 +81,7 @@ async def promote(
 
 async def _preview_on_live_state(live: RiskModel, model: RiskModel, fleet: FleetView) -> str:
     states = await fleet.sample(SAMPLE)
-    memos = extend_memos(fleet.deployment.memos, model)
+    memos = model.extend_memos(fleet.deployment.memos)
     old, new = (assess(Scoring(each, fleet.deployment.layout, memos), states) for each in (live, model))
     return describe_shift(find_shift(live, old, model, new), "live wagons")
 
@@ -147,36 +144,3 @@ async def _switch(
     async with open_broker(settings) as broker:
         await registry.update(change)
         await broadcast(broker, ModelChanged(model_id=model.model_id))
-
-
-async def list_models(settings: Settings) -> dict[str, Any]:
-    """Every change of the live model, newest first."""
-    async with connect(settings) as client:
-        registry = Registry(client, Keys(settings.prefix))
-        deployment = await registry.require()
-        changes = []
-        for change in reversed(deployment.history):
-            saved = await client.hget(registry.keys.model(change.model_id), CARD)
-            card = ModelCard.model_validate_json(saved) if saved else None
-            changes.append(
-                {
-                    "model_id": change.model_id,
-                    "at": to_iso(change.at // SECOND * SECOND),
-                    "by": change.cause,
-                    "kind": card and card.kind,
-                    "features": card and len(card.inputs),
-                    "trained_until": card and card.trained_until,
-                }
-            )
-    return {"live": deployment.model_id, "rollback_to": deployment.earlier_model_id, "changes": changes}
-
-
-def describe_models(found: dict[str, Any]) -> str:
-    row = "{:<5}{:<18}{:<22}{:<10}{:<10}{:<29}{}".format
-    lines = [row("", "model", "promoted", "kind", "features", "trained until", "by")]
-    for age, change in enumerate(found["changes"]):
-        about = (change["kind"] or "(missing)", change["features"] or "", change["trained_until"] or "")
-        lines.append(row("" if age else "live", change["model_id"], change["at"], *about, change["by"]))
-    if found["rollback_to"]:
-        lines.append(f"A rollback would return to {found['rollback_to']}.")
-    return "\n".join(lines)

@@ -1,43 +1,33 @@
 """The open alerts, from the command line."""
 
+import asyncio
+import heapq
 from typing import Any
-from zoneinfo import ZoneInfo
 
-from wagonwatch.adapters.kafka.client import open_broker
-from wagonwatch.adapters.operator import act
+import orjson
+
 from wagonwatch.adapters.redis.client import connect
 from wagonwatch.adapters.redis.keys import Keys
-from wagonwatch.adapters.redis.queries.fleet_view import FleetView
+from wagonwatch.adapters.redis.partition_reader import PartitionReader
+from wagonwatch.adapters.redis.queries.summaries import OpenAlertSummary
 from wagonwatch.adapters.redis.registry import Registry
 from wagonwatch.adapters.settings import Settings
-from wagonwatch.core.times import parse_time, to_iso
-from wagonwatch_schemas.control import Acknowledge, Close, OperatorAction, Reopen, Shelve
-
-_KINDS: dict[str, type[OperatorAction]] = {
-    "acknowledge": Acknowledge,
-    "shelve": Shelve,
-    "close": Close,
-    "reopen": Reopen,
-}
-_WAIT_SECONDS = 10
 
 
 async def read_worklist(settings: Settings, limit: int) -> tuple[list[dict[str, Any]], int]:
     """The last messages of the most urgent open alerts, and how many are open in all."""
     async with connect(settings) as client:
         keys = Keys(settings.prefix)
-        fleet = FleetView(client, keys, await Registry(client, keys).require())
-        messages = await fleet.open_alerts(limit)
-        total = sum([await client.hlen(store.keys.open) for store in fleet.stores])
-        return messages, total
-
-
-async def act_on(
-    settings: Settings, kind: str, wagon: str, fields: dict[str, Any]
-) -> tuple[OperatorAction, bool]:
-    async with connect(settings) as client, open_broker(settings) as broker:
-        keys = Keys(settings.prefix)
-        fleet = FleetView(client, keys, await Registry(client, keys).require())
-        if "until" in fields:
-            fields["until"] = to_iso(parse_time(fields["until"], ZoneInfo(fleet.deployment.layout.timezone)))
-        return await act(broker, fleet, _KINDS[kind], wagon, _WAIT_SECONDS, **fields)
+        deployment = await Registry(client, keys).require()
+        stores = [PartitionReader(client, keys, number) for number in range(deployment.partitions)]
+        tables = await asyncio.gather(*(store.table(store.keys.summaries) for store in stores))
+        ranked = [
+            (OpenAlertSummary(*orjson.loads(saved)).urgency, wagon_id, store.keys.open)
+            for store, table in zip(stores, tables, strict=True)
+            for wagon_id, saved in table.items()
+        ]
+        fetch = client.pipeline(transaction=False)
+        for _urgency, wagon_id, key in heapq.nlargest(limit, ranked):
+            fetch.hget(key, wagon_id)
+        # An alert may have been resolved since its summary was read.
+        return [orjson.loads(body) for body in await fetch.execute() if body], len(ranked)

@@ -47,7 +47,7 @@ def _action(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _act(settings: "Settings", kind: str, done: str, wagon: str, **fields: Any) -> None:
-    from wagonwatch.admin.worklist import act_on
+    from wagonwatch.admin.actions import act_on
 
     action, applied = run_async(act_on(settings, kind, wagon, fields))
     alert = f"alert {action.alert_id} of wagon {action.wagon_id}"

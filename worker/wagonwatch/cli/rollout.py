@@ -72,7 +72,7 @@ def export(settings: "Settings", out: Path) -> None:
 @with_settings
 def list_models(settings: "Settings", as_json: bool) -> None:
     """Show the live model, and every promotion and rollback with its time."""
-    from wagonwatch.admin import rollout
+    from wagonwatch.admin import model_history
 
-    found = run_async(rollout.list_models(settings))
-    click.echo(json.dumps(found, indent=2) if as_json else rollout.describe_models(found))
+    found = run_async(model_history.list_models(settings))
+    click.echo(json.dumps(found, indent=2) if as_json else model_history.describe_models(found))

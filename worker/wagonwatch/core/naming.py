@@ -56,3 +56,12 @@ def vehicle_number(typed: str, *, may_lack_check_digit: bool = False) -> str:
 def plain_pattern(pattern: str) -> str:
     """`plain_name` for a name that may have stars."""
     return "*".join(_NOT_WORD.sub("_", part) for part in pattern.casefold().split("*")).strip("_")
+
+
+def spell_wagon_id(typed: str, id_format: str) -> str:
+    """The one spelling of a wagon's id. Raises `ValueError` with the cause."""
+    if id_format == "text":
+        return typed.strip()
+    if id_format == "number":
+        return whole_number(typed)
+    return vehicle_number(typed, may_lack_check_digit=id_format == "evn11")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from wagonwatch.core.alerts.lifecycle import Lifecycle
-from wagonwatch.core.alerts.message import AlertWriter
+from wagonwatch.core.alerts.writer import AlertWriter
 from wagonwatch.core.languages import Language
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.model.scoring import Scoring

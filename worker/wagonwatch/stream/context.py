@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.kafka.client import Broker, input_ids
-from wagonwatch.adapters.model_folder import CARD, ModelFiles
+from wagonwatch.adapters.model_folder import ModelFiles
 from wagonwatch.adapters.redis.alert_stream import DEFAULT_LENGTH
 from wagonwatch.adapters.redis.client import Client
 from wagonwatch.adapters.redis.keys import Keys
@@ -18,6 +18,7 @@ from wagonwatch.adapters.redis.partition_store import REBUILD
 from wagonwatch.adapters.redis.registry import Clock, Deployment, Registry
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.languages import Language
+from wagonwatch.core.model.card import CARD
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.state.layout import REMEMBERED

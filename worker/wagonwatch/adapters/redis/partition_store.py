@@ -12,12 +12,12 @@ from wagonwatch.adapters.redis import records
 from wagonwatch.adapters.redis.checkpoint import Checkpoint, Outbox
 from wagonwatch.adapters.redis.client import Client, script
 from wagonwatch.adapters.redis.keys import Keys
+from wagonwatch.adapters.redis.partition_reader import CHUNK, PartitionReader
 from wagonwatch.adapters.redis.transaction import Transaction
 from wagonwatch.core.alerts.state import AlertState
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.state.wagon_states import WagonStates
 
-_CHUNK = 500
 _TRIES = 3
 _FENCED = "another worker owns it now, or Redis has lost its last writes"
 
@@ -40,11 +40,9 @@ class Claim:
     rebuilding: bool
 
 
-class PartitionStore:
+class PartitionStore(PartitionReader):
     def __init__(self, client: Client, keys: Keys, number: int) -> None:
-        self.client = client
-        self.number = number
-        self.keys = keys.partition(number)
+        super().__init__(client, keys, number)
         self._claim = script(client, "claim")
         self._lease = script(client, "lease")
         self._token = ""
@@ -52,10 +50,6 @@ class PartitionStore:
         self._commits = 0
         # When we last asked and found the partition ours, with all our commits in place.
         self._confirmed_at = float("-inf")
-
-    async def read_checkpoint(self) -> Checkpoint | None:
-        saved = await self.client.hget(self.keys.meta, "progress")
-        return Checkpoint.load(saved) if saved else None
 
     async def claim(self, lease_seconds: int = 0) -> Claim | None:
         """Take the partition from its last owner. None while a rebuild has a lease on it."""
@@ -128,8 +122,8 @@ class PartitionStore:
     async def load_records(self, states: WagonStates, wagon_ids: list[str]) -> None:
         categories = await self.table(self.keys.categories)
         states.restore_categories({float(key): text.decode() for key, text in categories.items()})
-        for start in range(0, len(wagon_ids), _CHUNK):
-            chunk = wagon_ids[start : start + _CHUNK]
+        for start in range(0, len(wagon_ids), CHUNK):
+            chunk = wagon_ids[start : start + CHUNK]
             saved = await self.client.hmget(self.keys.records, records.field_names(states.layout, chunk))
             try:
                 records.restore(states, chunk, saved)
@@ -143,8 +137,5 @@ class PartitionStore:
         }
 
     async def load_scores(self, wagon_ids: list[str]) -> list[bytes | None]:
-        chunks = (wagon_ids[start : start + _CHUNK] for start in range(0, len(wagon_ids), _CHUNK))
+        chunks = (wagon_ids[start : start + CHUNK] for start in range(0, len(wagon_ids), CHUNK))
         return [score for chunk in chunks for score in await self.client.hmget(self.keys.scores, chunk)]
-
-    async def table(self, key: str) -> dict[str, bytes]:
-        return {name.decode(): value async for name, value in self.client.hscan_iter(key, count=_CHUNK)}

@@ -2,19 +2,20 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import orjson
 from pydantic import BaseModel
 
-from wagonwatch.adapters.model_folder import ModelFiles, open_model
 from wagonwatch.adapters.redis.client import Client, script
 from wagonwatch.adapters.redis.keys import STATE_FORMAT, Keys
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.model.risk_model import RiskModel
-from wagonwatch.core.model.scoring import extend_memos
 from wagonwatch.core.state.layout import Layout
 from wagonwatch.core.state.record import RECORD_FORMAT
+
+if TYPE_CHECKING:
+    from wagonwatch.adapters.model_folder import ModelFiles
+    from wagonwatch.core.model.risk_model import RiskModel
 
 Clock = Literal["wall", "events"]
 # The command that made a model live. Format 1 did not keep it, and gives "promote" for all.
@@ -52,10 +53,10 @@ class Deployment(BaseModel):
     topic_ids: dict[str, str] = {}
 
     @classmethod
-    def first(cls, model: RiskModel, partitions: int, now: int, cause: Cause = "run") -> "Deployment":
+    def first(cls, model: "RiskModel", partitions: int, now: int, cause: Cause = "run") -> "Deployment":
         rollouts = [Rollout(model_id=model.model_id, at=now, cause=cause)]
         return cls(
-            partitions=partitions, layout=model.fleet.layout, memos=extend_memos([], model), rollouts=rollouts
+            partitions=partitions, layout=model.fleet.layout, memos=model.extend_memos([]), rollouts=rollouts
         )
 
     @property
@@ -81,7 +82,7 @@ class Deployment(BaseModel):
         """With the other's live model and its history of models."""
         return self.model_copy(update={"rollouts": other.rollouts, "changes": other.changes})
 
-    def check_fit(self, model: RiskModel, command: str = "model promote MODEL") -> None:
+    def check_fit(self, model: "RiskModel", command: str = "model promote MODEL") -> None:
         if gaps := self.layout.lacks(model.fleet.layout):
             raise UserError(
                 f"Model {model.model_id} needs state that the workers do not hold: {'; '.join(gaps)}. "
@@ -97,10 +98,10 @@ class Deployment(BaseModel):
                 "It stays live. Look at `wagonwatch model list`, and try again."
             )
 
-    def with_live(self, model: RiskModel, now: int, cause: Cause = "run") -> "Deployment":
+    def with_live(self, model: "RiskModel", now: int, cause: Cause = "run") -> "Deployment":
         """For a rollback, `model` must be the earlier one."""
         self.check_fit(model)
-        changed = self.model_copy(update={"memos": extend_memos(self.memos, model)})
+        changed = self.model_copy(update={"memos": model.extend_memos(self.memos)})
         if model.model_id != self.model_id:
             change = Rollout(model_id=model.model_id, at=now, cause=cause)
             changed.changes = [*self.history, change]
@@ -144,14 +145,17 @@ class Registry:
         while not await self.replace(change(await self.require())):
             pass
 
-    async def store_model(self, model: RiskModel, files: ModelFiles) -> None:
+    async def store_model(self, model: "RiskModel", files: "ModelFiles") -> None:
         await self.client.hset(self.keys.model(model.model_id), mapping=files)
 
-    async def model_files(self, model_id: str) -> ModelFiles:
+    async def model_files(self, model_id: str) -> "ModelFiles":
         return {
             name.decode(): data
             for name, data in (await self.client.hgetall(self.keys.model(model_id))).items()
         }
 
-    async def load_model(self, model_id: str) -> RiskModel:
+    async def load_model(self, model_id: str) -> "RiskModel":
+        # Most commands only ask which model is live, and should not wait for Numba.
+        from wagonwatch.adapters.model_folder import open_model
+
         return await asyncio.to_thread(open_model, await self.model_files(model_id), f"Redis ({model_id})")

@@ -1,14 +1,11 @@
 """Progress and notices, on standard error so that output can be piped."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
-_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _LOG_SECONDS = 30
 _held: ContextVar[list[str] | None] = ContextVar("held", default=None)
 _given: ContextVar[set[str] | None] = ContextVar("given", default=None)
@@ -20,7 +17,7 @@ def notice(text: str) -> None:
     if held is not None:
         held.append(text)
     elif given is None or text not in given:
-        _console.print(text)
+        print(text, file=sys.stderr)
         if given is not None:
             given.add(text)
 
@@ -38,7 +35,7 @@ def giving_notices_once() -> Iterator[None]:
 def _show_step(text: str) -> None:
     """Unlike a notice, a step is shown each time that it is taken."""
     if _held.get() is None:
-        _console.print(text)
+        print(text, file=sys.stderr)
 
 
 @contextmanager
@@ -55,12 +52,17 @@ def holding_notices() -> Iterator[list[str]]:
 @contextmanager
 def progress(doing: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
     """Show a bar on a terminal, or a line now and then elsewhere. Call the result with each amount done."""
-    if not _console.is_terminal:
+    if not sys.stderr.isatty():
         _show_step(f"{doing}...")
         yield _Log(doing, total).advance
         return
+    # Every command gives notices, and few of them show a bar.
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     label = TextColumn("{task.description}", markup=False)
-    with Progress(label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), console=_console) as bar:
+    with Progress(label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), console=console) as bar:
         task = bar.add_task(doing, total=total)
         yield lambda done: bar.advance(task, done)
         bar.update(task, total=1, completed=1)

@@ -1,14 +1,9 @@
 """Memory access that Numba does not offer."""
 
-from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
 from numba.core import cgutils, types
 from numba.extending import intrinsic
-
-# Numba compiles a helper again for each Python integer constant, but not for a NumPy integer.
-int64 = cast(Callable[[float], int], np.int64)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

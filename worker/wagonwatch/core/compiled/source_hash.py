@@ -2,12 +2,15 @@
 
 import ast
 import hashlib
+import re
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
 _PACKAGES = {name: Path(str(files(name))) for name in ("wagonwatch", "wagonwatch_schemas")}
+# Parsing only these is far quicker than parsing whole modules, which every start would wait for.
+_OWN_IMPORT = re.compile(rb"^(?:from|import) wagonwatch[^(\n]*(?:\([^)]*\))?", re.MULTILINE)
 
 
 @cache
@@ -36,7 +39,7 @@ def _imported_files(module: Path) -> set[Path]:
 
 def _imported_names(module: Path) -> Iterator[str]:
     """Only top-level imports matter, since a kernel can reach nothing but its module's globals."""
-    for node in ast.parse(module.read_bytes()).body:
+    for node in ast.parse(b"\n".join(_OWN_IMPORT.findall(module.read_bytes()))).body:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

@@ -28,13 +28,12 @@ from wagonwatch.core.features.types.derived import Across, Pattern
 from wagonwatch.core.features.types.maintenance import Detail
 from wagonwatch.core.features.types.sensors import Last
 from wagonwatch.core.languages import Language
-from wagonwatch.core.naming import vehicle_number, whole_number
+from wagonwatch.core.naming import spell_wagon_id
 from wagonwatch.core.spelling import fits_pattern
 from wagonwatch.core.state.layout import AttributeNeed, Layout, MaintenanceNeed
 from wagonwatch_schemas.events import Kind
-from wagonwatch_schemas.fields import MAX_MAGNITUDE, Text
+from wagonwatch_schemas.fields import MAX_MAGNITUDE, Probability, Text
 
-Probability = Annotated[float, Field(gt=0, lt=1)]
 Horizon = Annotated[float, Field(gt=0, le=3660)]
 
 _TABLE_COLUMNS = ("wagon_id", "as_of", "risk", "base_log_odds")
@@ -65,12 +64,7 @@ class Conventions(Section):
         return ZoneInfo(self.timezone)
 
     def wagon_id(self, typed: str) -> str:
-        """The one spelling of a wagon's id. Raises `ValueError` with the cause."""
-        if self.id_format == "text":
-            return typed.strip()
-        if self.id_format == "number":
-            return whole_number(typed)
-        return vehicle_number(typed, may_lack_check_digit=self.id_format == "evn11")
+        return spell_wagon_id(typed, self.id_format)
 
 
 class Outcome(Filter):

@@ -9,8 +9,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from wagonwatch.core.languages import Language
 from wagonwatch.core.naming import plain_name
 from wagonwatch.core.state.layout import Need
-from wagonwatch.core.state.plausibility import KEPT_UNIT_CHANGES, OTHER_UNITS
 from wagonwatch.core.state.record import Record, Row, Rows
+from wagonwatch.core.units.factors import KEPT_UNIT_CHANGES, OTHER_UNITS
 
 Label = str | dict[Language, str] | None
 Name = Annotated[str, Field(min_length=1), AfterValidator(plain_name)]

@@ -6,7 +6,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from wagonwatch.core.compiled.intrinsics import address, int64
+from wagonwatch.core.compiled.constants import int64
+from wagonwatch.core.compiled.intrinsics import address
 from wagonwatch.core.compiled.jit import helper, kernel
 from wagonwatch.core.events.rows import APPLIED
 from wagonwatch.core.features.catalogue import call_value_function

@@ -1,13 +1,18 @@
 """What training found out, beside the trees: calibration, thresholds and the shape of the data."""
 
 import math
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
-from wagonwatch.core.config.fleet import Alerts, Probability
+from wagonwatch_schemas.fields import Probability
+
+if TYPE_CHECKING:
+    from wagonwatch.core.config.fleet import Alerts
 
 MODEL_FORMAT = 2
+# Its file in a model folder.
+CARD = "card.json"
 
 
 def logit(risk: float) -> float:
@@ -35,7 +40,7 @@ class Thresholds(_Part):
     critical_at: Probability
 
     @classmethod
-    def around(cls, raise_at: float, given: Alerts, fleet_risk: float = 0) -> Self:
+    def around(cls, raise_at: float, given: "Alerts", fleet_risk: float = 0) -> Self:
         """Unless given, an alert clears at 40% of the odds that raise it, and is critical at three times.
 
         An ordinary wagon must be able to clear, so the clearing level stays above the fleet's mean risk.

@@ -8,10 +8,6 @@ from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import NEVER
 from wagonwatch.core.units.changes import Units
 
-# An outage, and no longer a few broken devices.
-_OUTAGE_SHARE = 0.25
-_OUTAGE_WAGONS = 5
-
 
 def feed_census(scoring: Scoring, states: WagonStates, now: int, units: Units = ()) -> dict[str, list[int]]:
     """For each feed: the wagons in service that have it, those on which it is stale, and those on which its
@@ -40,7 +36,3 @@ def feed_census(scoring: Scoring, states: WagonStates, now: int, units: Units = 
         abnormal = fitted & ~silent & (is_outside | (feed in changed))
         census[feed.strip("()")] = [int(fitted.sum()), int(silent.sum()), int(abnormal.sum())]
     return census
-
-
-def is_feed_outage(fitted: int, silent: int, abnormal: int) -> bool:
-    return silent + abnormal >= max(_OUTAGE_WAGONS, _OUTAGE_SHARE * fitted)

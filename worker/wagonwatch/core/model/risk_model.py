@@ -1,6 +1,6 @@
 """A calibrated model of failure risk, with its features and its explanations."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import zip_longest
 from typing import Protocol
@@ -82,6 +82,11 @@ class RiskModel:
         gap = np.abs(contributions.sum(axis=1) + self.base_log_odds - log_odds).max(initial=0)
         if not gap <= _TOLERANCE:
             raise ArithmeticError(f"an explanation of model {self.model_id} misses its score by {gap}")
+
+    def extend_memos(self, memos: Sequence[str]) -> list[str]:
+        """A record keeps a row of values for each feature and reading, which outlasts a change of model."""
+        streaks = [feature.streak_name for feature in self.fleet.columns.all if isinstance(feature, Last)]
+        return list(dict.fromkeys([*memos, *self.fleet.definitions, *streaks]))
 
     def require_learnt(self, job: str) -> None:
         """Refuse a model of rules alone. `job` is what cannot be done, as in "explain"."""

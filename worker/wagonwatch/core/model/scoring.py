@@ -38,16 +38,6 @@ class ScoredBatch:
     unit_change: UnitChange | None = None
 
 
-def extend_memos(memos: Sequence[str], model: RiskModel) -> list[str]:
-    """A record keeps a row of values for each feature and reading, which outlasts a change of model."""
-    streaks = [_streak_name(feature) for feature in model.fleet.columns.all if isinstance(feature, Last)]
-    return list(dict.fromkeys([*memos, *model.fleet.definitions, *streaks]))
-
-
-def _streak_name(feature: Last) -> str:
-    return f"streak of {feature.reading}"
-
-
 def _checks(model: RiskModel, layout: Layout, memos: Sequence[str]) -> Checks:
     bounded = model.bounded_specs(layout)
     memo_rows = {name: row for row, name in enumerate(memos)}
@@ -56,7 +46,7 @@ def _checks(model: RiskModel, layout: Layout, memos: Sequence[str]) -> Checks:
     for j in np.argsort(-bounded["span"], kind="stable"):
         feature = model.fleet.columns.all[j]
         if isinstance(feature, Last):
-            bounded["streak"][j] = memo_rows[_streak_name(feature)]
+            bounded["streak"][j] = memo_rows[feature.streak_name]
             bounded["keeps_streak"][j] = feature.reading not in counted
             counted.add(feature.reading)
     trusting = bounded.copy()
@@ -83,7 +73,7 @@ class Scoring:
     ) -> None:
         self.model = model
         self.layout = layout or model.fleet.layout
-        self.memos = extend_memos(memos, model)
+        self.memos = model.extend_memos(memos)
         self.specs = compile_specs(model.fleet, self.layout)
         self._checks = _checks(model, self.layout, self.memos)
         self.bounded_specs = self._checks.bounded

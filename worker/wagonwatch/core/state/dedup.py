@@ -3,7 +3,7 @@
 An entry's fingerprint has the event's identity in its high bits, and tells its version by the low ones.
 """
 
-from wagonwatch.core.compiled.intrinsics import int64
+from wagonwatch.core.compiled.constants import int64
 from wagonwatch.core.compiled.jit import helper
 from wagonwatch.core.events.identity import mix
 from wagonwatch.core.events.rows import TELEMETRY

@@ -7,7 +7,7 @@ time of its first trip. A row is one packed integer, minutes then metres, so row
 
 import numpy as np
 
-from wagonwatch.core.compiled.intrinsics import int64
+from wagonwatch.core.compiled.constants import int64
 from wagonwatch.core.compiled.jit import helper
 from wagonwatch.core.state import record as rec
 from wagonwatch.core.state.record import ODOMETER, ONE, PACKED_DISTANCE, TRIPS, ZERO, Record, Row, Rows

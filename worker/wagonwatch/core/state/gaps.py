@@ -5,7 +5,7 @@ stretches before that second in which it has forgotten nothing, such as the days
 Dropping a gap is always safe: an event that falls in it is then refused, and never counted twice.
 """
 
-from wagonwatch.core.compiled.intrinsics import int64
+from wagonwatch.core.compiled.constants import int64
 from wagonwatch.core.compiled.jit import helper
 from wagonwatch.core.state import record as rec
 from wagonwatch.core.state.record import Record, Row

@@ -6,7 +6,7 @@ Rows with one `identity` are the lines of one order or, with no id, events that 
 import numpy as np
 from numpy.typing import NDArray
 
-from wagonwatch.core.compiled.intrinsics import int64
+from wagonwatch.core.compiled.constants import int64
 from wagonwatch.core.compiled.jit import helper
 from wagonwatch.core.events.rows import (
     APPLIED,

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wagonwatch.core.compiled.intrinsics import address, int64, move_bytes
+from wagonwatch.core.compiled.constants import int64
+from wagonwatch.core.compiled.intrinsics import address, move_bytes
 from wagonwatch.core.compiled.jit import helper, kernel
 from wagonwatch.core.events.rows import FIRST_LINE
 from wagonwatch.core.spelling import category_key

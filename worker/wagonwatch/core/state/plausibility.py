@@ -4,6 +4,7 @@ import numpy as np
 
 from wagonwatch.core.compiled.jit import helper
 from wagonwatch.core.state.record import Row
+from wagonwatch.core.units.factors import OTHER_UNITS, UNIT_FACTORS
 
 _NINES = [999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99_999, 999_999, 9_999_999, 99_999_999, 999_999_999]
 # The ends of 16-bit and 32-bit registers, which may count tenths or hundredths.
@@ -13,10 +14,6 @@ _NEGATIVE_CODES = [-99, -99.9, -99.99, -127, -128, -273, -273.15]
 # What sensors send in place of a measurement. Zero is not among them, since it is also the worst leak.
 SENTINELS = np.array([sign * size for size in _NINES + _REGISTER_ENDS for sign in (1, -1)] + _NEGATIVE_CODES)
 
-# Tenths, bar to psi, bar to kPa, a metric prefix, and bar to Pa.
-UNIT_FACTORS = (10, 14.5038, 100, 1000, 100_000)
-OTHER_UNITS = len(UNIT_FACTORS)
-KEPT_UNIT_CHANGES = 6
 # A converted value is rounded to this, so that 194 °F meets a limit of 90 °C.
 _STEPS_IN_ONE = 1e9
 # No fault is taken to give this many times the highest reading in training.

@@ -8,7 +8,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from wagonwatch.core.compiled.intrinsics import address, int64, move_bytes, prefetch_line
+from wagonwatch.core.compiled.constants import int64
+from wagonwatch.core.compiled.intrinsics import address, move_bytes, prefetch_line
 from wagonwatch.core.compiled.jit import helper
 from wagonwatch.core.state import record as rec
 from wagonwatch.core.state.record import HEAD_BYTES, TABLE_BYTES, Record, Row, Rows

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wagonwatch.core.compiled.intrinsics import int64
+from wagonwatch.core.compiled.constants import int64
 from wagonwatch.core.compiled.jit import helper
 from wagonwatch.core.events.rows import APPLIED, CANNOT_UNDO, CONFLICT, REPEAT, TOO_LATE, UNCHECKABLE
 from wagonwatch.core.state import record as rec

@@ -9,7 +9,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from wagonwatch.core.compiled.intrinsics import address, int64
+from wagonwatch.core.compiled.constants import int64
+from wagonwatch.core.compiled.intrinsics import address
 from wagonwatch.core.compiled.jit import helper
 from wagonwatch.core.state import distance, windows
 from wagonwatch.core.state import record as rec

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from wagonwatch.core.state.plausibility import KEPT_UNIT_CHANGES, UNIT_FACTORS
 from wagonwatch.core.state.record import Row
+from wagonwatch.core.units.factors import KEPT_UNIT_CHANGES, UNIT_FACTORS
 from wagonwatch.core.units.runs import KELVIN, Run
 
 

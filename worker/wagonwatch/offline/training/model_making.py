@@ -5,12 +5,12 @@ from pathlib import Path
 
 from wagonwatch.adapters.files.data_folder import open_data
 from wagonwatch.adapters.files.unmatched import unmatched_label
-from wagonwatch.adapters.model_folder import CARD, ModelFiles, check_destination, model_id, write_model
+from wagonwatch.adapters.model_folder import ModelFiles, check_destination, model_id, write_model
 from wagonwatch.adapters.shares.runner import Runner
 from wagonwatch.adapters.shares.timelines import Timelines, to_timelines
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.model.card import ModelCard
+from wagonwatch.core.model.card import CARD, ModelCard
 from wagonwatch.core.times import NEVER, parse_time
 from wagonwatch.offline.training.pipeline import train
 from wagonwatch.offline.training.summary import summarise

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from wagonwatch.adapters.files.score_tables import feature_table
-from wagonwatch.adapters.model_folder import BACKGROUND, CARD, FLEET, TRIAL, ModelFiles, seal
+from wagonwatch.adapters.model_folder import BACKGROUND, FLEET, TRIAL, ModelFiles, seal
 from wagonwatch.adapters.shares.timelines import Timelines
 from wagonwatch.adapters.terminal.progress import progress
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.features.snapshots import Snapshots
-from wagonwatch.core.model.card import ModelCard
+from wagonwatch.core.model.card import CARD, ModelCard
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.times import NEVER, to_iso
 from wagonwatch.offline.training.downtime import learn_down_days

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from wagonwatch.adapters.model_folder import BACKGROUND, CARD, FLEET, ModelFiles, assemble, seal
+from wagonwatch.adapters.model_folder import BACKGROUND, FLEET, ModelFiles, assemble, seal
 from wagonwatch.adapters.shares.timelines import Timelines
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.features.snapshots import Snapshots
-from wagonwatch.core.model.card import Calibration, InputProfile, ModelCard, Thresholds, logit
+from wagonwatch.core.model.card import CARD, Calibration, InputProfile, ModelCard, Thresholds, logit
 from wagonwatch.core.model.profile import profile_inputs, scattered
 from wagonwatch.core.times import DAY, NEVER, to_iso
 from wagonwatch.offline.tables import gather_snapshots

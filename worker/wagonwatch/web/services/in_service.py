@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wagonwatch.adapters.model_folder import CARD
 from wagonwatch.adapters.redis.checkpoint import Checkpoint
 from wagonwatch.adapters.redis.queries.fleet_view import FleetView
 from wagonwatch.adapters.redis.records import WHOLE
@@ -15,6 +14,7 @@ from wagonwatch.adapters.redis.registry import Deployment
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import read_label
 from wagonwatch.core.events.rows import RENEWING_KINDS
+from wagonwatch.core.model.card import CARD
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.state import record as rec
 from wagonwatch.core.state.wagon_states import WagonStates

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from wagonwatch.adapters.redis.queries.summaries import OpenAlertSummary
-from wagonwatch.core.alerts.message import AlertWriter
+from wagonwatch.core.alerts.writer import AlertWriter
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.web.services.selection import Selection, avoidable_costs
 

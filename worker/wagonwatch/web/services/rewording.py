@@ -3,11 +3,11 @@
 from functools import lru_cache
 from itertools import compress
 
-from wagonwatch.core.alerts.message import AlertWriter
 from wagonwatch.core.alerts.observation import subjects_to_check
 from wagonwatch.core.alerts.reasons import Json
 from wagonwatch.core.alerts.state import CHECK, MODEL
 from wagonwatch.core.alerts.translation import translation
+from wagonwatch.core.alerts.writer import AlertWriter
 from wagonwatch.core.languages import Language
 from wagonwatch.core.runtime import ModelRuntime
 

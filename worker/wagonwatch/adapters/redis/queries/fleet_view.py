@@ -1,64 +1,32 @@
 """Reading wagons, scores and alerts from the live state, without disturbing the workers."""
 
 import asyncio
-import heapq
 import math
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 import orjson
 
-from wagonwatch.adapters.kafka.client import partition_of
 from wagonwatch.adapters.redis.client import Client, script
-from wagonwatch.adapters.redis.keys import Keys, PartitionKeys
+from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.redis.partition_store import PartitionStore
-from wagonwatch.adapters.redis.queries.summaries import RESOLVED_KEPT, OpenAlertSummary, ResolvedAlertSummary
+from wagonwatch.adapters.redis.queries.summaries import RESOLVED_KEPT, ResolvedAlertSummary
 from wagonwatch.adapters.redis.queries.wagon_ids import FleetIds
+from wagonwatch.adapters.redis.queries.wagon_lookup import WagonLookup
 from wagonwatch.adapters.redis.records import WHOLE
 from wagonwatch.adapters.redis.registry import Deployment
-from wagonwatch.core.alerts.state import AlertState
-from wagonwatch.core.config.fleet import Conventions
-from wagonwatch.core.errors import UserError
 from wagonwatch.core.state.wagon_states import WagonStates
 
 
-class FleetView:
+class FleetView(WagonLookup[PartitionStore]):
     def __init__(self, client: Client, keys: Keys, deployment: Deployment) -> None:
-        self.client = client
-        self.deployment = deployment
-        self.stores = [PartitionStore(client, keys, number) for number in range(deployment.partitions)]
+        super().__init__(client, keys, deployment, PartitionStore)
         self.ids = FleetIds(self.stores)
-
-    def wagon_id(self, typed: str) -> str:
-        try:
-            return Conventions.model_validate({"id_format": self.deployment.layout.id_format}).wagon_id(typed)
-        except ValueError as error:
-            raise UserError(f"{error}.") from None
-
-    def store_of(self, wagon_id: str) -> PartitionStore:
-        return self.stores[partition_of(wagon_id, len(self.stores))]
-
-    def keys_of(self, wagon_id: str) -> PartitionKeys:
-        return self.store_of(wagon_id).keys
-
-    async def alert_state(self, wagon_id: str) -> AlertState | None:
-        saved = await self.client.hget(self.keys_of(wagon_id).alert_states, wagon_id)
-        return AlertState.load(saved) if saved else None
 
     async def scores(self) -> AsyncIterator[list[bytes]]:
         """Every wagon's score as JSON, a partition at a time."""
         for store in self.stores:
             yield list((await store.table(store.keys.scores)).values())
-
-    async def open_alerts(self, limit: int) -> list[dict[str, Any]]:
-        """The last message of each open alert, the most urgent first."""
-        tables = await asyncio.gather(*(store.table(store.keys.summaries) for store in self.stores))
-        ranked = (
-            (OpenAlertSummary(*orjson.loads(saved)).urgency, wagon_id)
-            for table in tables
-            for wagon_id, saved in table.items()
-        )
-        return await self.last_messages([wagon_id for _, wagon_id in heapq.nlargest(limit, ranked)])
 
     async def last_messages(self, wagon_ids: Sequence[str]) -> list[dict[str, Any]]:
         """For those of these wagons that have an open alert."""

@@ -14,7 +14,7 @@ from wagonwatch.adapters.redis.checkpoint import Checkpoint, Heartbeat
 from wagonwatch.adapters.redis.client import Client
 from wagonwatch.adapters.redis.keys import Keys
 from wagonwatch.adapters.redis.registry import Deployment
-from wagonwatch.core.model.feeds import is_feed_outage
+from wagonwatch.core.model.outages import is_feed_outage
 from wagonwatch.core.times import DAY, NEVER, SECOND
 
 # Workers report every two seconds.

@@ -1,12 +1,11 @@
 """The few facts of an alert by which it is sorted, filtered and counted. Its message is 50 times larger."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
 from wagonwatch.core.alerts.message import Message
-from wagonwatch.core.alerts.reasons import Json
 from wagonwatch.core.alerts.state import CHECK, MODEL, urgency
 from wagonwatch.core.spelling import folded
 from wagonwatch_schemas.alerts import Resolution, Severity, Status
@@ -59,7 +58,7 @@ class OpenAlertSummary(NamedTuple):
         return orjson.dumps(tuple(summary))
 
 
-def suspected_parts(data: Json) -> list[str]:
+def suspected_parts(data: dict[str, Any]) -> list[str]:
     """What an alert is about: the part that a rule or a check asks work on, and the model's likeliest."""
     sorts = {trigger["type"] for trigger in data.get("triggers", [])}
     parts = []
@@ -70,7 +69,7 @@ def suspected_parts(data: Json) -> list[str]:
     return list(dict.fromkeys(parts))
 
 
-def _worn_parts(data: Json) -> list[tuple[str, float]]:
+def _worn_parts(data: dict[str, Any]) -> list[tuple[str, float]]:
     """The parts whose risk is above the fleet's, less those worked on since the alert was raised."""
     lines = (line for visit in data.get("work_done", []) for line in visit["lines"])
     worked_on = {folded(line["component"] or "") for line in lines if line["kind"] in _WORK}

@@ -68,6 +68,10 @@ class Last(Feature):
         return self.reading
 
     @property
+    def streak_name(self) -> str:
+        return f"streak of {self.reading}"
+
+    @property
     def is_celsius(self) -> bool:
         return self.unit == "°C" or self.reading.endswith(("_c", "_degc", "_celsius"))
 
