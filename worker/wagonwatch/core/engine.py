@@ -12,6 +12,7 @@ from wagonwatch.core.alerts.message import Message
 from wagonwatch.core.alerts.observation import Observation, Observations
 from wagonwatch.core.alerts.state import AlertState
 from wagonwatch.core.alerts.work_simulation import ScoredWagon
+from wagonwatch.core.alerts.writer import DueMessage
 from wagonwatch.core.events.batch import Events, Ints
 from wagonwatch.core.features.kernel import TICK
 from wagonwatch.core.features.reader import make_steps
@@ -27,6 +28,9 @@ from wagonwatch.core.units.watch import UnitWatch
 from wagonwatch_schemas.control import OperatorAction, Reopen
 
 _IGNORED_ACTIONS_KEPT = 32
+
+# A row of a scored batch, its wagon's slot, and what the lifecycle sees of it.
+_Score = tuple[int, int, Observation]
 
 
 class StaleActionError(Exception):
@@ -130,7 +134,10 @@ class Engine:
             raise StaleActionError(action)
         if transition := self.runtime.lifecycle.on_action(alert, action):
             wagon = ScoredWagon(action.wagon_id, scored, 0, self.states.records, slot)
-            self.emit(self.runtime.writer.write(transition, alert, wagon, self.states.categories))
+            (message,) = self.runtime.writer.write(
+                [DueMessage(transition, alert, wagon)], self.states.categories
+            )
+            self.emit(message)
         else:
             # Sent again after an escalation, it would answer what its operator never saw.
             alert.ignored_actions = (*alert.ignored_actions, action.action_id)[-_IGNORED_ACTIONS_KEPT:]
@@ -246,21 +253,43 @@ class Engine:
         if not len(rows):
             return
         slots = scores["slot"][rows].tolist()
-        for row, slot, seen in zip(rows.tolist(), slots, observations.of_rows(rows), strict=True):
+        waiting = list(zip(rows.tolist(), slots, observations.of_rows(rows), strict=True))
+        written: dict[int, Message] = {}
+        # Messages are written together. A wagon's later scores wait for the state that its message leaves.
+        while waiting:
+            due, waiting = self._find_due(waiting, scored, rewind)
+            for each, message in zip(
+                due, self.runtime.writer.write(due, self.states.categories), strict=True
+            ):
+                self.set_state(message.wagon_id, message.alert_state)
+                written[each.wagon.row] = message
+        for row in sorted(written):
+            self.output.messages.append(written[row])
+            if len(events):
+                self.causes.append(rewind.event_of(int(scores["step"][row])))
+
+    def _find_due(
+        self, scores: list[_Score], scored: ScoredBatch, rewind: Rewind
+    ) -> tuple[list[DueMessage], list[_Score]]:
+        """Each wagon's first message, if it has one, and the scores that follow those."""
+        due: dict[int, DueMessage] = {}
+        later = []
+        for row, slot, seen in scores:
+            if slot in due:
+                later.append((row, slot, seen))
+                continue
             wagon_id = self.states.wagon_ids[slot]
             before = self.alert_states.get(wagon_id)
             if before and self.replaying_lost_writes and _precedes(seen, before):
                 continue
-            alert, transition = lifecycle.on_score(before, seen)
+            alert, transition = self.runtime.lifecycle.on_score(before, seen)
             if alert and alert is not before:
                 self.set_state(wagon_id, alert)
-            if not transition:
-                continue
-            step = int(scores["step"][row])
-            wagon = ScoredWagon(wagon_id, scored, row, *rewind.to(slot, step))
-            self.emit(self.runtime.writer.write(transition, alert, wagon, self.states.categories))
-            if len(events):
-                self.causes.append(rewind.event_of(step))
+            if transition:
+                step = int(scored.inputs.scores["step"][row])
+                wagon = ScoredWagon(wagon_id, scored, row, *rewind.to(slot, step))
+                due[slot] = DueMessage(transition, alert, wagon)
+        return list(due.values()), later
 
 
 def _precedes(seen: Observation, alert: AlertState) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wagonwatch.core.alerts.wording import Wording
+from wagonwatch.core.alerts.wording import Facts, Wording
 from wagonwatch.core.events.batch import Floats, read_label
 from wagonwatch.core.features.columns import FeatureColumns
 from wagonwatch.core.features.quality import ISSUES, MISSING
@@ -33,29 +33,26 @@ def points_per_log_odds(start: float, end: float) -> float:
     return 100 * (sigmoid(end) - sigmoid(start)) / (end - start)
 
 
-def rank_reasons(
-    wording: Wording, values: list[Value], contributions: Floats, points: Floats, with_members: Floats
-) -> list[Json]:
-    """A reason for each feature, the largest contribution first, whatever its sign.
-
-    `with_members` is the wagon's row of `FeatureColumns`, from which a reason can name a wheel.
-    """
-    deciding = wording.deciding_readings(values, with_members)
-    contribution_of = contributions.tolist()
-    points_of = points.tolist()
-    return [
+def rank_reasons(wording: Wording, facts: Facts, contributions: Floats, points: Floats) -> list[Json]:
+    """A reason for each feature, the largest contribution first, whatever its sign."""
+    columns = (wording.names, wording.groups, facts.values, wording.usual, facts.texts)
+    reasons = [
         {
-            "feature": wording.names[j],
-            "group": wording.groups[j],
-            "value": values[j],
-            "usual": wording.usual[j],
-            "contribution": contribution_of[j],
-            "points": points_of[j],
-            "text": wording.with_points(wording.fact(j, values[j], deciding.get(j, ())), points_of[j]),
-            **({"readings": deciding[j]} if j in deciding else {}),
+            "feature": name,
+            "group": group,
+            "value": value,
+            "usual": usual,
+            "contribution": contribution,
+            "points": own_points,
+            "text": wording.with_points(text, own_points),
         }
-        for j in _largest_first(contributions)
+        for name, group, value, usual, text, contribution, own_points in zip(
+            *columns, contributions.tolist(), points.tolist(), strict=True
+        )
     ]
+    for j, readings in facts.deciding.items():
+        reasons[j]["readings"] = readings
+    return [reasons[j] for j in _largest_first(contributions)]
 
 
 def describe_maintenance(row: rec.Row) -> Json:
@@ -100,11 +97,9 @@ class Reasons:
         self._filters = np.array([np.bitwise_or.reduce(specs["filters"][own]) for own in sources])
         self._wording = wording
 
-    def why(
-        self, values: list[Value], contributions: Floats, scale: float, record: Record, with_members: Floats
-    ) -> list[Json]:
+    def why(self, facts: Facts, contributions: Floats, scale: float, record: Record) -> list[Json]:
         """The ranked reasons, each with the event behind it. `scale` is from `points_per_log_odds`."""
-        reasons = rank_reasons(self._wording, values, contributions, contributions * scale, with_members)
+        reasons = rank_reasons(self._wording, facts, contributions, contributions * scale)
         events = self._events_behind(record)
         for reason in reasons:
             reason["event"] = events.get(reason["feature"])
@@ -124,9 +119,8 @@ class Reasons:
         log_odds: float,
         shifts: Floats,
         before: list[Value],
-        values: list[Value],
+        facts: Facts,
         record: Record,
-        with_members: Floats,
     ) -> list[Json]:
         """What has moved the risk since `reference`.
 
@@ -137,7 +131,7 @@ class Reasons:
         had_event = self._had_event_since(record, reference.serial)
         shift_of = shifts.tolist()
         moved = [j for j in _largest_first(shifts) if shift_of[j]]
-        deciding = self._wording.deciding_readings(values, with_members)
+        values, deciding, _texts = facts
         changes = [
             self._feature_change(j, shift_of[j], before[j], values[j], had_event[j], deciding.get(j, ()))
             for j in moved[:_NAMED_CHANGES]

@@ -1,6 +1,7 @@
 """What to do about a wagon: the sets of work orders in which every order earns its place."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -11,11 +12,10 @@ from wagonwatch.core.alerts.observation import Observations
 from wagonwatch.core.alerts.order_scope import OrderScope
 from wagonwatch.core.alerts.reasons import Json
 from wagonwatch.core.alerts.wording import Wording
-from wagonwatch.core.alerts.work_simulation import ScoredWagon, WorkOrderSimulation
+from wagonwatch.core.alerts.work_simulation import OrderSet, ScoredWagon, Trial, WorkOrderSimulation
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.model.card import sigmoid
 from wagonwatch.core.model.scoring import Scoring
-from wagonwatch.core.state import record_list
 
 Orders = frozenset[str]
 
@@ -54,28 +54,70 @@ class Recommender:
         # Single orders come first, so that set `i` is order `i` alone. No set is cheaper than a part of it,
         # so those parts are all tried too.
         sets = [(name,) for name in self.orders] + sorted(several, key=self._cost)[:_MOST_SETS]
-        self._simulation = WorkOrderSimulation(scoring, sets)
-        self._sets = [frozenset(orders) for orders in sets]
+        self.simulation = WorkOrderSimulation(scoring)
+        self._sets = tuple(sets)
+        self._sets_within = lru_cache(maxsize=256)(self._select_sets)
         priced = (orders for orders in sets if self._order_costs.keys() >= set(orders))
         self._costs = {frozenset(orders): self._cost(orders) for orders in priced}
         renewed_by = scoring.specs["renewed_by"][: len(self.model.fleet.features)]
         # For each order and feature, whether the order renews the part that the feature measures.
         self._renewed = renewed_by >> np.arange(len(self.orders))[:, None] & 1 != 0
 
-    def recommend(self, wagon: ScoredWagon, parts: list[Json]) -> Recommendation:
-        """What would lower the model's risk. `parts` are those that the wagon's message names."""
+    def recommend(self, wagons: Sequence[ScoredWagon], parts: Sequence[list[Json]]) -> list[Recommendation]:
+        """What would lower the model's risk for each wagon, given the `parts` that its message names."""
+        found = [self._without_trying(wagon) for wagon in wagons]
+        at_risk = [i for i, known in enumerate(found) if known is None]
+        trials = [Trial(wagons[i], self._worth_trying(parts[i])) for i in at_risk]
+        for i, (outcomes, inputs) in zip(at_risk, self._try_all(trials), strict=True):
+            found[i] = self._from_outcomes(wagons[i], parts[i], outcomes, inputs)
+        return [recommendation for recommendation in found if recommendation]
+
+    def _without_trying(self, wagon: ScoredWagon) -> Recommendation | None:
+        """None if the wagon needs work, and the fleet has orders to choose from."""
         if not self._order_costs:
             return Recommendation([], None)
-        phrases = self.wording.phrases
         clear_at = self.model.card.thresholds.clear_at
-        log_odds = float(wagon.scored.effective_log_odds[wagon.row])
-        if sigmoid(log_odds) < clear_at:
-            in_doubt = sigmoid(float(wagon.scored.unconfirmed_log_odds[wagon.row])) >= clear_at
-            return Recommendation([], phrases["check first" if in_doubt else "nothing needed"])
+        if sigmoid(float(wagon.scored.effective_log_odds[wagon.row])) >= clear_at:
+            return None
+        in_doubt = sigmoid(float(wagon.scored.unconfirmed_log_odds[wagon.row])) >= clear_at
+        return Recommendation([], self.wording.phrases["check first" if in_doubt else "nothing needed"])
 
-        outcomes, inputs = self._try_all(wagon)
-        outcomes[_NO_WORK] = _Outcome(log_odds, clears=False)
-        if parts and any(self.scope.on_component.values()):
+    def _goes_by_parts(self, parts: list[Json]) -> bool:
+        return bool(parts) and any(self.scope.on_component.values())
+
+    def _worth_trying(self, parts: list[Json]) -> tuple[OrderSet, ...]:
+        if not self._goes_by_parts(parts):
+            return self._sets
+        _needed, allowed = self._on_the_named_parts(parts)
+        return self._sets_within(frozenset(allowed))
+
+    def _select_sets(self, allowed: Orders) -> tuple[OrderSet, ...]:
+        return tuple(orders for orders in self._sets if allowed.issuperset(orders))
+
+    def _try_all(self, trials: list[Trial]) -> Iterator[tuple[dict[Orders, _Outcome], Floats]]:
+        """For each trial, the outcome of each set and of no work, and the inputs after each set."""
+        if not trials:
+            return
+        scored = self.simulation.score(trials)
+        after = Observations(self.scoring, scored)
+        highest = after.risk if after.doubted_risk is None else np.maximum(after.risk, after.doubted_risk)
+        clears = highest < self.model.card.thresholds.clear_at
+        if after.doubted_rules is not None:
+            clears &= after.doubted_rules == 0
+        outcomes = list(map(_Outcome, scored.effective_log_odds.tolist(), clears.tolist()))
+        start = 0
+        for wagon, sets in trials:
+            end = start + len(sets)
+            own = dict(zip(map(frozenset, sets), outcomes[start:end], strict=True))
+            own[_NO_WORK] = _Outcome(float(wagon.scored.effective_log_odds[wagon.row]), clears=False)
+            yield own, scored.inputs.effective[start:end]
+            start = end
+
+    def _from_outcomes(
+        self, wagon: ScoredWagon, parts: list[Json], outcomes: dict[Orders, _Outcome], inputs: Floats
+    ) -> Recommendation:
+        phrases = self.wording.phrases
+        if self._goes_by_parts(parts):
             needed, allowed = self._on_the_named_parts(parts)
         else:
             needed = self._on_the_worst_part(inputs)
@@ -92,7 +134,7 @@ class Recommender:
         return Recommendation(actions, phrases["none clears"])
 
     def just_done(self, wagon: ScoredWagon) -> set[str]:
-        return self.scope.just_done(record_list.fetch(wagon.records, wagon.slot), wagon.as_of)
+        return self.scope.just_done(wagon.record, wagon.as_of)
 
     def renewing(self, features: NDArray[np.bool_]) -> set[str]:
         """The orders that renew a reading behind any of these features."""
@@ -105,17 +147,6 @@ class Recommender:
 
     def _cost(self, orders: Sequence[str]) -> float:
         return sum(self._order_costs[name] for name in orders)
-
-    def _try_all(self, wagon: ScoredWagon) -> tuple[dict[Orders, _Outcome], Floats]:
-        """The outcome of each set, and the inputs after it."""
-        scored = self._simulation.score(wagon)
-        after = Observations(self.scoring, scored)
-        highest = after.risk if after.doubted_risk is None else np.maximum(after.risk, after.doubted_risk)
-        clears = highest < self.model.card.thresholds.clear_at
-        if after.doubted_rules is not None:
-            clears &= after.doubted_rules == 0
-        outcomes = map(_Outcome, scored.effective_log_odds.tolist(), clears.tolist())
-        return dict(zip(self._sets, outcomes, strict=True)), scored.inputs.effective
 
     def _on_the_named_parts(self, parts: list[Json]) -> tuple[set[str], set[str]]:
         """The orders on the part at highest risk, and those on it or any part worse than usual."""

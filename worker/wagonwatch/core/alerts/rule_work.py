@@ -1,16 +1,12 @@
 """What to do about an alert that a rule or a check holds. The model's own advice knows of neither."""
 
-from functools import lru_cache
-
 from wagonwatch.core.alerts.observation import Observations
 from wagonwatch.core.alerts.reasons import Json
 from wagonwatch.core.alerts.recommendations import LISTED, Recommender
 from wagonwatch.core.alerts.state import MODEL, Triggers, checks_in, rule_key
-from wagonwatch.core.alerts.work_simulation import ScoredWagon, WorkOrderSimulation
+from wagonwatch.core.alerts.work_simulation import OrderSet, ScoredWagon, Trial
 from wagonwatch.core.features.quality import SOUND
 from wagonwatch.core.model.scoring import Scoring
-
-OrderSet = tuple[str, ...]
 
 
 def needs_own_advice(triggers: Triggers) -> bool:
@@ -25,7 +21,6 @@ class RuleWork:
         self._scope = recommender.scope
         self._recommender = recommender
         self._wording = recommender.wording
-        self._simulation = lru_cache(maxsize=64)(lambda sets: WorkOrderSimulation(scoring, sets))
 
     def advise(self, triggers: Triggers, by_model: list[Json], wagon: ScoredWagon) -> Json:
         """A message's `actions` and `advice`. Each of the model's actions gains the rules' work."""
@@ -74,7 +69,7 @@ class RuleWork:
         if not sets:
             return []
         limits = self._model.card.thresholds
-        after = Observations(self._scoring, self._simulation(sets).score(wagon))
+        after = Observations(self._scoring, self._recommender.simulation.score([Trial(wagon, sets)]))
         holds = after.could_raise(limits.clear_at if held_by_model else limits.raise_at)
         if after.doubted_risk is not None:
             holds |= after.doubted_risk >= limits.clear_at

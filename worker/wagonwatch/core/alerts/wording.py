@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from wagonwatch.core.alerts.state import MODEL
 from wagonwatch.core.alerts.translation import translation
@@ -28,6 +28,15 @@ _YEARS_FROM_DAYS = 2 * _DAYS_A_YEAR
 def main_reason(reasons: Sequence[Mapping[str, Any]]) -> str | None:
     """The text of the reason that raises the risk most, if any raises it."""
     return next((reason["text"] for reason in reasons if reason["contribution"] > 0), None)
+
+
+class Facts(NamedTuple):
+    """One wagon's features, as a message gives them."""
+
+    values: list[Value]
+    # See `Wording.deciding_readings` and `Wording.fact`.
+    deciding: dict[int, list[str]]
+    texts: list[str]
 
 
 class Wording:
@@ -128,6 +137,13 @@ class Wording:
             if feature.derive(list(members[:, None]))[0] == values[j]:
                 found[j] = [str(self._columns.all[columns[i]].feed) for i in feature.deciding(members)]
         return found
+
+    def facts(self, row: Floats, with_members: Floats, categories: Mapping[float, str]) -> Facts:
+        """`with_members` is the wagon's row of `FeatureColumns`, from which a fact can name a wheel."""
+        values = self.values(row.tolist(), categories)
+        deciding = self.deciding_readings(values, with_members)
+        texts = [self.fact(j, value, deciding.get(j, ())) for j, value in enumerate(values)]
+        return Facts(values, deciding, texts)
 
     def fact(self, j: int, value: Value, readings: Sequence[str] = ()) -> str:
         """Such as "312 days since the last intervention (fleet median 95)"."""

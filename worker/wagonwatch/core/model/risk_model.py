@@ -79,7 +79,7 @@ class RiskModel:
         return contributions
 
     def check(self, contributions: Floats, log_odds: Floats) -> None:
-        gap = np.abs(contributions.sum(axis=1) + self.base_log_odds - log_odds).max(initial=0)
+        gap = np.abs(contributions.sum(axis=-1) + self.base_log_odds - log_odds).max(initial=0)
         if not gap <= _TOLERANCE:
             raise ArithmeticError(f"an explanation of model {self.model_id} misses its score by {gap}")
 
@@ -101,23 +101,18 @@ class RiskModel:
         """By component, the model of its failures within the same horizon. It takes the same `values`."""
         return {component: self._further(card) for component, card in self.card.parts.items()}
 
-    def explain_parts(self, row: Floats) -> tuple[Floats, Floats]:
-        """For one wagon, each part's log-odds and its row of contributions: quicker than asking each part."""
-        columns = self.coding.encode(row[None])
-        scorers = [part.scorer for part in self.parts.values()]
-        slopes, intercepts, bases = self._part_lines
-        log_odds = slopes * np.concatenate([scorer.log_odds(columns) for scorer in scorers]) + intercepts
-        explained = np.concatenate([scorer.explain(columns) for scorer in scorers])
-        contributions = np.zeros((len(scorers), len(row)))
-        contributions[:, self.coding.columns] = slopes[:, None] * explained[:, :-1]
+    def explain_parts(self, values: Floats) -> tuple[Floats, Floats]:
+        """For each part, the rows' log-odds and their contributions: quicker than asking each part."""
+        columns = self.coding.encode(values)
+        log_odds = np.empty((len(self.parts), len(values)))
+        contributions = np.zeros((len(self.parts), *values.shape))
+        for k, part in enumerate(self.parts.values()):
+            line = part.card.calibration
+            log_odds[k] = line.slope * part.scorer.log_odds(columns) + line.intercept
+            contributions[k][:, self.coding.columns] = line.slope * part.scorer.explain(columns)[:, :-1]
+        bases = np.array([[part.base_log_odds] for part in self.parts.values()])
         self.check(contributions, log_odds - bases + self.base_log_odds)
         return log_odds, contributions
-
-    @cached_property
-    def _part_lines(self) -> Floats:
-        """Three rows, with each part's slope, intercept and base log-odds."""
-        lines = [(part.card.calibration, part.base_log_odds) for part in self.parts.values()]
-        return np.array([(line.slope, line.intercept, base) for line, base in lines]).T
 
     @cached_property
     def outlook_days(self) -> list[float]:

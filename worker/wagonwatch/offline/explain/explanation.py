@@ -77,9 +77,11 @@ class Explanation:
         assert self.rows.with_members is not None
         wording = _wording(self.model, language)
         shares = self.shares
-        values = wording.values(self.rows.values[row].tolist(), self.rows.categories)
+        features = self.rows.values[row]
+        facts = wording.facts(features, self.rows.with_members[row], self.rows.categories)
+        values = facts.values
         points = self.points[row]
-        issues = self.model.coding.unlike_training(self.rows.values[row])
+        issues = self.model.coding.unlike_training(features)
         found = {
             "wagon_id": self.rows.wagon_ids[self.rows.wagon[row]],
             "as_of": to_iso(self.rows.as_of[row]),
@@ -91,13 +93,9 @@ class Explanation:
             "fleet_risk": self.model.card.fleet_risk,
             "units": "probability" if self.method == "kernel" else "log_odds",
             "base": float(shares.base[row]),
-            "reasons": rank_reasons(
-                wording, values, shares.contributions[row], points, self.rows.with_members[row]
-            ),
-            "parts": describe_parts(
-                self.model, wording, self.rows.values[row], values, self.rows.with_members[row]
-            ),
-            "outlook": describe_outlook(self.model, self.rows.values[row], float(self.risk[row])),
+            "reasons": rank_reasons(wording, facts, shares.contributions[row], points),
+            "parts": describe_parts(self.model, wording, features[None], [facts])[0],
+            "outlook": describe_outlook(self.model, features[None], [self.risk[row]])[0],
             "notes": [wording.issue(j, issue, values[j]) for j, issue in issues.items()],
         }
         if shares.fit is not None:

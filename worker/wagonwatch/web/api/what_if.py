@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
 from wagonwatch.core.alerts.observation import nothing_holds
-from wagonwatch.core.alerts.work_simulation import WorkOrderSimulation
+from wagonwatch.core.alerts.work_simulation import Trial
 from wagonwatch.core.errors import suggest
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.model.risk_model import RiskModel
@@ -67,7 +67,8 @@ def _suppose(wagon: Inspection, given: Supposition) -> WhatIf:
     for name in orders:
         _index_of(name, list(model.fleet.order_costs), "work order")
     scoring = wagon.runtime.scoring
-    scored = WorkOrderSimulation(scoring, [orders]).score(wagon.scored_wagon) if orders else wagon.scored
+    trial = Trial(wagon.scored_wagon, (tuple(orders),))
+    scored = wagon.writer.recommender.simulation.score([trial]) if orders else wagon.scored
     inputs = scored.inputs.effective[0].copy()
     changed = []
     for name, value in given.values.items():

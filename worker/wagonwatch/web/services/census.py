@@ -95,6 +95,6 @@ async def _read_attributes(
     names = live.attributes
     found = {}
     for slot, wagon_id in enumerate(wagon_ids):
-        attributes = live.runtime.writer.attributes(states[slot], states.categories)
+        attributes = live.runtime.writer.assessor.attributes(states[slot], states.categories)
         found[wagon_id] = tuple(attributes[name] or "" for name in names)
     return found

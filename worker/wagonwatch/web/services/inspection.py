@@ -8,6 +8,7 @@ import numpy as np
 import orjson
 from fastapi import HTTPException
 
+from wagonwatch.core.alerts.assessment import Case
 from wagonwatch.core.alerts.observation import Observations
 from wagonwatch.core.alerts.reasons import Json, describe_maintenance, points_per_log_odds
 from wagonwatch.core.alerts.state import AlertState, rule_key
@@ -69,7 +70,7 @@ class StoredWagon:
         return sigmoid(float(log_odds[0])) if len(log_odds) else None
 
     def history(self) -> Json:
-        attributes = self.writer.attributes(self.record, self.states.categories)
+        attributes = self.writer.assessor.attributes(self.record, self.states.categories)
         maintenance = self.maintenance()
         return {
             "wagon_id": self.wagon_id,
@@ -140,7 +141,7 @@ class Inspection(StoredWagon):
         triggers = self.runtime.lifecycle.triggers(alert, seen)
         return {
             "as_of": to_iso(self.as_of),
-            **self.writer.assess(self.scored_wagon, None, categories, triggers),
+            **self.writer.assessor.assess([Case(self.scored_wagon, None, triggers)], categories)[0],
             "triggers": TriggerWriter(scoring, self.writer.wording).describe(
                 triggers, self.scored, 0, categories
             ),
@@ -151,12 +152,11 @@ class Inspection(StoredWagon):
         model = self.runtime.model
         writer = self.writer
         log_odds = model.log_odds(inputs[None])
-        reasons = writer.reasons.why(
-            writer.wording.values(inputs.tolist(), self.states.categories),
+        reasons = writer.assessor.reasons.why(
+            writer.wording.facts(inputs, self.scored.inputs.with_members[0], self.states.categories),
             model.explain(inputs[None], log_odds)[0],
             points_per_log_odds(model.base_log_odds, float(log_odds[0])),
             self.record,
-            self.scored.inputs.with_members[0],
         )
         return {
             "risk": sigmoid(float(log_odds[0])),

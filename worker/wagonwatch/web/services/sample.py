@@ -123,7 +123,7 @@ def _score(live: LiveFleet, states: WagonStates, size: int) -> Sample:
     inputs = scoring.read(states.records, make_steps(np.arange(len(states)), TICK, NEVER), scoring.no_events)
     slots = inputs.scores["slot"].tolist()
     values = inputs.reported
-    rows = [live.runtime.writer.attributes(states[slot], states.categories) for slot in slots]
+    rows = [live.runtime.writer.assessor.attributes(states[slot], states.categories) for slot in slots]
     return Sample(
         live=live,
         about=Sampling(wagons=len(slots), fleet=size, drawn_at=datetime.now(UTC)),
