@@ -110,6 +110,8 @@ def apply_and_read(records: Any, program: Program, steps: Rows, events: EventArr
     for j in range(len(specs)):
         if specs[j].feed == rec.DISTANCE_CELL:
             look_back = max(look_back, specs[j].span + layout.bucket)
+    if len(steps) and steps[0].scored:
+        prefetch_tables(records[steps[0].slot])
     for i in range(len(steps)):
         step = steps[i]
         if i + 2 < len(steps) and steps[i + 2].slot != steps[i + 1].slot:

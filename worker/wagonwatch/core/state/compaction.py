@@ -2,6 +2,7 @@
 
 from wagonwatch.core.compiled.jit import helper
 from wagonwatch.core.state import record as rec
+from wagonwatch.core.state.cache import forget_steady
 from wagonwatch.core.state.distance import (
     FROM_TRIP,
     METRE_BITS,
@@ -81,6 +82,7 @@ def _drop_before(record: Record, layout: Row, points: Rows, anchor: int) -> None
     head(record).distance_base = points[anchor].run
     packed = points[anchor].minute << METRE_BITS | points[anchor].odometer
     remove(record, ODOMETER, ZERO, rows_below(rows(record, ODOMETER, PACKED_DISTANCE), packed))
+    forget_steady(record, ZERO)
     remove(record, TRIPS, ZERO, rows_before(rows(record, TRIPS, PACKED_DISTANCE), points[anchor].minute + 1))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from wagonwatch.core.compiled.constants import int64
 from wagonwatch.core.compiled.jit import helper
 from wagonwatch.core.state import record as rec
+from wagonwatch.core.state.cache import forget_steady, note_steady, steady_until
 from wagonwatch.core.state.record import ODOMETER, ONE, PACKED_DISTANCE, TRIPS, ZERO, Record, Row, Rows
 from wagonwatch.core.state.tables import head, insert, move_up, remove, rows, touch
 from wagonwatch.core.times import DAY, FOREVER, MINUTE, NEVER
@@ -83,6 +84,8 @@ def add_odometer(record: Record, layout: Row, time: int, km: float) -> None:
     packed = _pack(time, km)
     at = rows_below(rows(record, ODOMETER, PACKED_DISTANCE), packed)
     insert(record, ODOMETER, at)
+    # The reading before it goes if they share a bucket.
+    forget_steady(record, at - 1)
     rows(record, ODOMETER, PACKED_DISTANCE)[at] = packed
     for i in range(at + 1, max(at - 2, 0), -1):
         readings = rows(record, ODOMETER, PACKED_DISTANCE)
@@ -95,6 +98,7 @@ def drop_bucket_odometers(record: Record, layout: Row, time: int) -> None:
     first, count = _bucket_rows(layout, rows(record, ODOMETER, PACKED_DISTANCE), time)
     remove(record, ODOMETER, first, count)
     move_up(record, ODOMETER)
+    forget_steady(record, first)
 
 
 @helper()
@@ -190,22 +194,23 @@ def _count_wild(layout: Row, readings: Rows, kept: int, first: int) -> int:
 
 
 @helper()
-def _count_steady(layout: Row, readings: Rows, until: int) -> int:
-    """The usual case: how many readings, from the first on and before minute `until`, fit the next one."""
+def _end_of_steady(record: Record, layout: Row, readings: Rows, first: int, until: int) -> int:
+    """The usual case: from `first` on and before minute `until`, the first reading not to fit the next."""
     most = min(len(readings) - 1, rows_before(readings, until) if until != FOREVER else len(readings))
-    count = 0
+    at = max(first, min(steady_until(record, first), most))
     # A loop with no early end is compiled to vector instructions.
-    while count + _BLOCK <= most:
-        block = readings[count : count + _BLOCK + 1]
+    while at + _BLOCK <= most:
+        block = readings[at : at + _BLOCK + 1]
         fitting = 0
         for i in range(_BLOCK):
             fitting += _fits(layout, block[i], block[i + 1])
         if fitting < _BLOCK:
             break
-        count += _BLOCK
-    while count < most and _fits(layout, readings[count], readings[count + 1]):
-        count += 1
-    return count
+        at += _BLOCK
+    while at < most and _fits(layout, readings[at], readings[at + 1]):
+        at += 1
+    note_steady(record, first, at)
+    return at
 
 
 @helper()
@@ -266,7 +271,7 @@ def cumulative_distance(record: Record, layout: Row, points: Rows, since: int) -
         kept = i
         if i + 1 < len(readings) and _fits(layout, readings[i], readings[i + 1]):
             until = minute_of(trips[trip]) if trip < len(trips) else FOREVER
-            kept += _count_steady(layout, readings[i + 1 :], until)
+            kept = _end_of_steady(record, layout, readings, i + 1, until) - 1
             count += _set_steady(record, readings[i + 1 : kept + 1], points[count:], offset, since)
         i = kept + 1
         run = points[count - 1].run

@@ -123,6 +123,17 @@ UNDO_ROW = np.dtype(
 DAILY_RISK = np.dtype([("day", "<i4"), ("risk", "<f4")])
 # A row of ODOMETER or TRIPS: see `distance.py`.
 PACKED_DISTANCE = np.dtype("<i8")
+# These two are not stored: see `cache.py`.
+CACHE_HEAD = np.dtype([(name, "<i8") for name in ("sums", "steady_from", "steady_until")])
+CLOSED_SUMS = np.dtype(
+    [
+        ("first", "<i8"),
+        ("column", "<i4"),
+        ("width", "<i4"),
+        *((name, "<f8") for name in ("count", "total", "low", "high")),
+        *((name, "<f8") for name in ("spread", "time_spread", "trend", "time_total")),
+    ]
+)
 
 HEAD_BYTES = HEAD.itemsize
 TABLE_BYTES = TABLE.itemsize

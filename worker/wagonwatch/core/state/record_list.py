@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from wagonwatch.core.compiled.intrinsics import address, move_bytes
 from wagonwatch.core.compiled.jit import helper, kernel
 from wagonwatch.core.state import record as rec
+from wagonwatch.core.state.cache import clear_cache
 from wagonwatch.core.state.record import HEAD_BYTES, TABLE_BYTES, Record
 from wagonwatch.core.state.tables import entry, head, move_up, relaid, rows
 
@@ -149,6 +150,7 @@ def take_changes(records: Any, slots: Ints, parts: int) -> tuple[Record, Ints, I
             top.part = FIRST_COMPRESSED if parts > 1 else 0
             for table in range(top.tables):
                 move_up(record, table)  # It costs nothing now, and puts off the next whole saving.
+            clear_cache(record)
             _mark_saved(record)
         else:
             is_last_version = grown[i] > _MOST_CHANGED

@@ -19,6 +19,11 @@ _WINDOW_SLACK = 10
 _MOST_SPARE = 1024
 _CACHE_LINE = 64
 _MOST_PREFETCHED = 4096
+# A record of this size has a cache, with room for so many windows for each table of buckets.
+_CACHED_FROM = 40 << 10
+_CACHED_WINDOWS = 3
+_CACHE_HEAD_BYTES = rec.CACHE_HEAD.itemsize
+_CLOSED_SUMS_BYTES = rec.CLOSED_SUMS.itemsize
 
 
 @helper()
@@ -56,6 +61,12 @@ def grid(record: Record, table: int) -> Rows:
 
 
 @helper()
+def tables_end(record: Record) -> int:
+    last = entry(record, head(record).tables - 1)
+    return _aligned(last.offset + last.capacity * last.width)
+
+
+@helper()
 def prefetch_front(record: Record) -> None:
     for offset in range(0, HEAD_BYTES + rec.WINDOWS * TABLE_BYTES + 2 * _CACHE_LINE, _CACHE_LINE):
         prefetch_line(address(record, offset))
@@ -64,6 +75,9 @@ def prefetch_front(record: Record) -> None:
 @helper()
 def prefetch_tables(record: Record) -> None:
     """Start to load what a score reads. A large fleet's records are never in the CPU's caches."""
+    cache = tables_end(record)
+    for offset in range(cache, min(len(record), cache + _MOST_PREFETCHED // 2), _CACHE_LINE):
+        prefetch_line(address(record, offset))
     for table in range(head(record).tables):
         extent = entry(record, table)
         if not extent.count or table in (rec.SETTLED, rec.GAPS):
@@ -71,7 +85,8 @@ def prefetch_tables(record: Record) -> None:
         end = row_offset(record, table, int64(extent.count))
         only_appended_to = rec.DEDUP <= table <= rec.DEDUP_REGISTER or table == rec.TRAIL
         size = extent.count * extent.width
-        if only_appended_to or size > _MOST_PREFETCHED:
+        is_cached = table >= rec.WINDOWS and cache < len(record)
+        if only_appended_to or is_cached or size > _MOST_PREFETCHED:
             size = min(size, _CACHE_LINE)
         for offset in range(end - size, end + _CACHE_LINE, _CACHE_LINE):
             prefetch_line(address(record, offset))
@@ -162,6 +177,8 @@ def relaid(record: Record, memos: int) -> Record:
         old = entry(record, table)
         count = memos if table == rec.MEMORY else old.count
         size += _aligned(_capacity(table, count) * old.width)
+    if size >= _CACHED_FROM:
+        size += _CACHE_HEAD_BYTES + (1 + _CACHED_WINDOWS * (tables - rec.WINDOWS)) * _CLOSED_SUMS_BYTES
     fresh = np.zeros(size, np.uint8)
     move_bytes(address(fresh, 0), address(record, 0), offset)
     for table in range(tables):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wagonwatch.core.compiled.jit import helper
+from wagonwatch.core.state.cache import forget_sums, has_cache, known_sums, new_sums
 from wagonwatch.core.state.plausibility import in_model_unit, is_usable, unit_period
 from wagonwatch.core.state.record import CELL, CELLS, ONE, WINDOWS, ZERO, Record, Row, Rows
 from wagonwatch.core.state.tables import grid, insert, move_up, remove, rows, touch
@@ -32,6 +33,8 @@ class Summary(NamedTuple):
     spread: float
     time_spread: float
     trend: float
+    # The sum of the readings' times, in days from the window's start.
+    time_total: float
 
 
 @helper()
@@ -63,6 +66,7 @@ def drop_bucket(record: Record, layout: Row, column: int, time: int) -> None:
         return
     remove(record, WINDOWS + column, at, ONE)
     move_up(record, WINDOWS + column)
+    forget_sums(record)
     if layout.bucket == HOUR:
         buckets = grid(record, WINDOWS + column)
         _sum_day(record, layout, column, time // HOUR)
@@ -79,7 +83,9 @@ def add_reading(record: Record, layout: Row, column: int, time: int, value: floa
     at, is_new = _open_row(record, table, bucket)
     buckets = grid(record, table)
     days = (time - bucket * layout.bucket) / DAY
-    _add(buckets[at], buckets.shape[1], Summary(1.0, value, value, value, 0.0, 0.0, 0.0), days)
+    _add(buckets[at], buckets.shape[1], Summary(1.0, value, value, value, 0.0, 0.0, 0.0, 0.0), days)
+    if is_new or at < len(buckets) - 1:
+        forget_sums(record)
     if layout.bucket != HOUR:
         return
     if at < len(buckets) - 1:
@@ -98,6 +104,7 @@ def _expire(record: Record, table: int, oldest: int) -> None:
         count += 1
     if count:
         remove(record, table, ZERO, count)
+        forget_sums(record)
 
 
 @helper()
@@ -162,7 +169,7 @@ def _add_to_day(record: Record, layout: Row, column: int, hour: Rows) -> None:
     _add(
         day,
         len(hour),
-        Summary(hour[COUNT], hour[SUM], hour[LOW], hour[HIGH], spread, time_spread, trend),
+        Summary(hour[COUNT], hour[SUM], hour[LOW], hour[HIGH], spread, time_spread, trend, 0.0),
         days,
     )
     day[_BUCKETS_IN_DAY] += 1
@@ -241,16 +248,54 @@ def _convert_bucket(record: Record, layout: Row, spec: Row, bucket: Rows) -> tup
 @helper()
 def summarise(record: Record, layout: Row, spec: Row, first: int) -> Summary:
     """Over the readings that the spec can use, in the buckets from number `first` on."""
+    count = len(grid(record, WINDOWS + spec.column))
+    closed = _summarise_closed(record, layout, spec, first)
+    return _with_buckets(closed, record, layout, spec, first, max(count - 1, 0), count)
+
+
+@helper()
+def _summarise_closed(record: Record, layout: Row, spec: Row, first: int) -> Summary:
+    """The same but for the newest bucket. The cache has it for the readings as they came."""
+    may_be_cached = has_cache(record) and not spec.unit_changes
+    if may_be_cached:
+        for held in known_sums(record):
+            is_this_window = held.first == first and held.column == spec.column and held.width == spec.width
+            if is_this_window and held.low >= spec.seen_low and held.high <= spec.seen_high:
+                return Summary(
+                    held.count,
+                    held.total,
+                    held.low,
+                    held.high,
+                    held.spread,
+                    held.time_spread,
+                    held.trend,
+                    held.time_total,
+                )
+    nothing = Summary(0.0, 0.0, np.inf, -np.inf, 0.0, 0.0, 0.0, 0.0)
+    end = len(grid(record, WINDOWS + spec.column)) - 1
+    sums = _with_buckets(nothing, record, layout, spec, first, ZERO, end)
+    if may_be_cached and spec.seen_low == -np.inf and spec.seen_high == np.inf:
+        held = new_sums(record)
+        held.first = first
+        held.column = spec.column
+        held.width = spec.width
+        held.count, held.total, held.low, held.high = sums[:4]
+        held.spread, held.time_spread, held.trend, held.time_total = sums[4:]
+    return sums
+
+
+@helper()
+def _with_buckets(
+    sums: Summary, record: Record, layout: Row, spec: Row, first: int, stop: int, end: int
+) -> Summary:
+    """Add the rows from `stop` up to `end`, newest first, as far back as the bucket numbered `first`."""
     buckets = grid(record, WINDOWS + spec.column)
-    count = total = spread = time_total = time_spread = trend = 0.0
-    low = np.inf
-    high = -np.inf
+    count, total, low, high, spread, time_spread, trend, time_total = sums
     by_day = grid(record, _day_table(layout, spec.column)) if layout.bucket == HOUR else buckets[:0]
     day = len(by_day)
     # The buckets before `end` are still to be read. Those before `day_end` have rows before `day`.
-    end = len(buckets)
-    day_end = end - 1
-    while end:
+    day_end = len(buckets) - 1
+    while end > stop:
         row = buckets[end - 1]
         start = end - 1
         may_convert = spec.unit_changes != 0
@@ -303,4 +348,4 @@ def summarise(record: Record, layout: Row, spec: Row, first: int) -> Summary:
         total += own_total
         low = min(low, own_low)
         high = max(high, own_high)
-    return Summary(count, total, low, high, spread, time_spread, trend)
+    return Summary(count, total, low, high, spread, time_spread, trend, time_total)

@@ -97,7 +97,7 @@ def _window(record: Record, layout: Row, spec: Row, now: int, points: Rows) -> S
     latest = _last(record, layout, spec, now, points)
     if summary.size or np.isnan(latest):
         return summary
-    return Summary(1.0, latest, latest, latest, 0.0, 0.0, 0.0)
+    return Summary(1.0, latest, latest, latest, 0.0, 0.0, 0.0, 0.0)
 
 
 @helper()
