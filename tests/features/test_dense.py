@@ -5,9 +5,11 @@ import gzip
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.features.paths import LiveFleet, assert_as_oracle, day, fleet_toml, telemetry, work
+from wagonwatch.adapters.redis import records
 from wagonwatch.core.events.rows import APPLIED
 from wagonwatch.core.state import record as rec
 from wagonwatch.core.state.wagon_states import WagonStates
@@ -59,6 +61,54 @@ def test_late_and_corrected_reports_give_the_features_of_the_whole_history(seed)
         now = arrivals[places[-1]][0]
         assert_as_oracle(live.features(now), TOML, events[: places.stop], now)
     assert rec.read_directory(live.states[0])["count"][rec.ODOMETER] > 1200
+
+
+def cache_of(record):
+    offset, width, capacity, *_ = rec.read_directory(record)[-1].tolist()
+    return record[offset + width * capacity :]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_records_cache_never_changes_a_feature(seed):
+    rng = random.Random(seed)
+    events = [event | {"event_id": f"t{i}"} for i, event in enumerate(reports(0, 40))]
+    arrivals = []
+    for event in events:
+        if event["time"] > day(30) and rng.random() < 0.05:
+            event["odometer_km"] = rng.choice([0.0, 9e6])
+        hours = rng.choice([0] * 20 + [1, 3, 30, 200])
+        arrivals.append((event["time"] + dt.timedelta(hours=hours), event))
+    for event in rng.sample(events, 200):
+        recorded = event["time"] + dt.timedelta(hours=3)
+        change = rng.choice([{"cancelled": True}, {"odometer_km": 5.0, "readings": {"heat": 30.0}}])
+        arrivals.append((recorded, event | {"recorded_at": recorded} | change))
+    arrivals.sort(key=lambda pair: pair[0])
+    cached = LiveFleet(TOML, [event for _, event in arrivals])
+    uncached = LiveFleet(TOML, [event for _, event in arrivals])
+    filled = 0
+    for place, (now, _) in enumerate(arrivals):
+        assert cached.apply([place]) == uncached.apply([place])
+        cache_of(uncached.states[0])[:] = 0
+        filled += cache_of(cached.states[0]).any()
+        assert cached.features(now) == uncached.features(now)
+    assert filled > len(arrivals) / 2
+
+
+def test_a_large_record_comes_back_from_redis_as_it_was_and_is_stored_in_half_its_size():
+    live = LiveFleet(TOML, reports(0, 75))
+    live.apply()
+    features = live.features(day(75))
+    fields = records.record_fields(live.states, live.slots)
+    whole, *parts = fields[1::2]
+    assert len(whole) < len(live.states[0]) / 2
+
+    original = live.states[0].copy()
+    live.states = WagonStates(live.fleet.layout)
+    records.restore(live.states, ["w"], [whole, *parts])
+    assert np.array_equal(live.states[0], original)
+    assert live.features(day(75)) == features
+    with pytest.raises(ValueError, match="the record of wagon w is missing or damaged"):
+        records.restore(WagonStates(live.fleet.layout), ["w"], [whole[:-9], *parts])
 
 
 def test_an_hourly_record_of_format_1_opens_and_goes_on():
