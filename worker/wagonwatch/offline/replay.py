@@ -20,8 +20,10 @@ from wagonwatch.core.events.batch import Events, Ints
 from wagonwatch.core.events.rows import REFUSALS
 from wagonwatch.core.features.snapshots import Timeline
 from wagonwatch.core.languages import Language
+from wagonwatch.core.lead_in import LeadIn
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.runtime import ModelRuntime
+from wagonwatch.core.state.record import Rows
 from wagonwatch.core.times import FOREVER, NEVER, days_between, parse_time
 
 _BATCH = 10_000
@@ -39,7 +41,8 @@ def replay(
 ) -> Iterator[EngineOutput]:
     """`events` are in the order in which they became known. Before `start` there is no alert and no tick.
 
-    For a share, `span` is the first and last time of the whole history. `refused` counts the dead letters.
+    `engine` is new. For a share, `span` is the first and last time of the whole history. `refused` counts
+    the dead letters.
     """
     known = np.ascontiguousarray(events.rows["known"])
     ticks = _tick_times(*(span or dated_span(events)), start, end)
@@ -50,22 +53,27 @@ def replay(
     refused = Counter() if refused is None else refused
     done = 0
     now = NEVER
-    engine.alerts_suspended = start != NEVER
     for tick in ticks:
         due = int(known.searchsorted(tick, "right"))
-        order = _by_wagon(engine, events, due) if engine.alerts_suspended else np.arange(done, due)
-        for batch in _batches(order):
-            outcomes = engine.process(events.take(batch), now)
-            refused.update(outcomes[np.isin(outcomes, list(REFUSALS))].tolist())
-            on_progress(len(outcomes))
-            yield engine.take()
+        if now == NEVER and start != NEVER:
+            _count_refused(LeadIn(engine, events.take(slice(due))).run(on_progress), refused)
+        else:
+            for first in range(done, due, _BATCH):
+                outcomes = engine.process(events.take(slice(first, min(first + _BATCH, due))), now)
+                _count_refused(outcomes, refused)
+                on_progress(len(outcomes))
+                yield engine.take()
         done = due
         now = tick
-        engine.alerts_suspended = False
         if tick != FOREVER:
             for slots in _batches(np.arange(len(engine.states))):
                 engine.rescore(slots, tick)
                 yield engine.take()
+
+
+def _count_refused(outcomes: Rows, refused: Counter[int]) -> None:
+    counts = np.bincount(outcomes).tolist()
+    refused.update({outcome: count for outcome, count in enumerate(counts) if count and outcome in REFUSALS})
 
 
 def report_refused(refused: Counter[int]) -> None:
@@ -87,19 +95,6 @@ def _tick_times(first_known: int, last_known: int, start: int, end: int | None) 
 def _batches(indices: Ints) -> Iterator[Ints]:
     for first in range(0, len(indices), _BATCH):
         yield indices[first : first + _BATCH]
-
-
-def _by_wagon(engine: Engine, events: Events, end: int) -> Ints:
-    """The first `end` events, sorted by wagon, which keeps each record in the CPU's caches.
-
-    While alerts are suspended, only the order of a wagon's own events matters.
-    """
-    wagons = events.rows["wagon"][:end]
-    # They still get their slots by arrival, which is the order of a tick's alerts.
-    arrivals = pl.Series(wagons).unique(maintain_order=True)
-    engine.states.slots_for([events.wagon_ids[wagon] for wagon in arrivals])
-    engine.unit_watch.read_ahead(engine.runtime.scoring, events.take(slice(end)))
-    return np.argsort(wagons, kind="stable")
 
 
 def write_replay(

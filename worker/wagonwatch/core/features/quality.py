@@ -22,7 +22,7 @@ ISSUES = ("", "stale", "implausible", "out_of_range", "unseen_category", "missin
 # In MEMORY: no value yet. NaN would mean that the feature was missing.
 UNKNOWN = np.inf
 # The older of two references is then five to ten days old.
-_REFERENCE_EVERY = 5 * DAY
+REFERENCE_EVERY = 5 * DAY
 
 # This many readings in a row, beyond the same end of the training range, are believed whatever they are.
 _CONSISTENT = 3
@@ -231,7 +231,7 @@ def widen_memory(record: Record, memos: int) -> Record:
 def keep_reference(record: Record, specs: Rows, now: int, effective: Values) -> bool:
     """Now and then keep the inputs, to say later what has moved. Returns whether it did."""
     top = head(record)
-    if now - top.reference_at[1] < _REFERENCE_EVERY:
+    if now - top.reference_at[1] < REFERENCE_EVERY:
         return False
     top.reference_at[0] = top.reference_at[1]
     top.reference_at[1] = now
