@@ -11,6 +11,7 @@ import polars as pl
 
 from benchmarks.advice_trials import Trials
 from wagonwatch.adapters.files.encode import encode_history
+from wagonwatch.adapters.files.history import History
 from wagonwatch.adapters.files.shares import Shares
 from wagonwatch.adapters.model_folder import open_model
 from wagonwatch.adapters.shares.timelines import to_timelines
@@ -58,10 +59,10 @@ def _cut(simulation: Simulation) -> int:
     return to_micros(simulation.start + (simulation.end - simulation.start) * 2 / 3)
 
 
-def early_model(simulation: Simulation, quick: bool = False) -> RiskModel:
-    """Trained on the first two thirds of the history."""
+def early_model(simulation: Simulation, quick: bool = False, history: History | None = None) -> RiskModel:
+    """Trained on the first two thirds of its history, or of this one in its place."""
     fleet = parse_fleet(simulation.fleet_toml)
-    timeline = to_timelines(Shares.of(simulation.history), fleet)
+    timeline = to_timelines(Shares.of(history or simulation.history), fleet)
     files = train(fleet, simulation.fleet_toml, timeline, _cut(simulation), quick)
     return open_model(files, "the simulated fleet")
 

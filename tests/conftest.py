@@ -38,6 +38,7 @@ SLOW = [
     "tests/test_demo.py",
     "tests/training/test_parts.py",
     "tests/training/test_training.py",
+    "tests/training/test_units.py",
     "tests/web",
 ]
 

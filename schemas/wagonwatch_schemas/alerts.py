@@ -131,7 +131,7 @@ class Doubt(Output):
 
 
 class UnitChange(Output):
-    """A feed has changed its unit across the fleet."""
+    """A feed has changed its unit, across the fleet or on some wagons."""
 
     reading: str
     unit: str = Field(description="`°F`, `K`, a factor such as `×10` or `÷10`, or `original`.")

@@ -1,4 +1,4 @@
-"""A feed that changes its unit across the fleet. In training, `heat` was from 20 to 105 °C."""
+"""A feed that changes its unit. In training, `heat` was from 20 to 105 °C."""
 
 import json
 from dataclasses import replace
@@ -153,7 +153,7 @@ def test_the_first_alerts_are_withdrawn_with_their_cause_but_a_true_one_stays(en
     assert withdrawn[0]["unit_change"] == {"reading": "heat", "unit": "°F"}
     assert withdrawn[0]["summary"] == (
         "Wagon W0: the alert is withdrawn. "
-        "The feed “heat” has changed its unit across the fleet (°F), so its readings were judged again."
+        "The feed “heat” has changed its unit (°F), so its readings were judged again."
     )
 
 
@@ -197,23 +197,100 @@ def mixed(days, unit, changed, hot=None, gap=15 * MINUTE):
     return [(id_, at, unit(heat) if int(id_[1:]) in changed else heat) for id_, at, heat in rows]
 
 
-def test_wagons_that_stay_in_celsius_among_fahrenheit_are_not_silenced(engine):
-    changed = set(range(WAGONS)) - {10, 17, 24, 31}
-    send(engine, mixed([3], fahrenheit, changed) + mixed([4], fahrenheit, changed, hot={17: 100}))
-    assert engine.units == ()
-    assert "W17" in alerted(engine)
+def as_if_unchanged(engine, rows):
+    unchanged = Engine(RUNTIME)
+    send(unchanged, reports(range(3)) + rows)
+    return judged_on(engine) == pytest.approx(judged_on(unchanged), abs=1e-6)
+
+
+@pytest.mark.parametrize("unit", CONVERSIONS)
+@pytest.mark.parametrize("left", [{17}, {2, 17, 24}, {10, 17, 24, 31}])
+def test_wagons_that_keep_the_old_unit_are_judged_in_it(engine, unit, left):
+    changed = set(range(WAGONS)) - left
+    send(engine, mixed(range(3, 6), CONVERSIONS[unit], changed))
+    assert (alerted(engine), abnormal(engine)) == (set(), len(changed))
+    assert as_if_unchanged(engine, reports(range(3, 6)))
+    send(engine, mixed([6], CONVERSIONS[unit], changed, hot={17: fahrenheit(usual(17, 5)), 18: 100}))
+    assert alerted(engine) == {"W17", "W18"}
+
+
+SUPPLIER = range(0, WAGONS, 5)
+
+
+def test_one_suppliers_fahrenheit_alerts_until_it_has_stayed_and_then_hides_nothing(engine):
+    send(engine, mixed([3, 4], fahrenheit, SUPPLIER))
+    assert len(alerted(engine)) == len(SUPPLIER)
+    send(engine, mixed([5], fahrenheit, SUPPLIER))
+    assert (alerted(engine), abnormal(engine)) == (set(), len(SUPPLIER))
+    assert as_if_unchanged(engine, reports(range(3, 6)))
+
+    train = {wagon: fahrenheit(usual(wagon, 5)) for wagon in range(36) if wagon not in SUPPLIER}
+    send(engine, mixed([6], fahrenheit, SUPPLIER, hot=train | {5: 100}, gap=MINUTE / 60))
+    assert alerted(engine) == {f"W{wagon}" for wagon in [5, *train]}
+
+
+def test_a_wagon_that_has_fallen_silent_since_its_jump_is_converted_too(engine):
+    send(engine, mixed([3], fahrenheit, SUPPLIER))
+    send(engine, [row for row in mixed([4, 20], fahrenheit, SUPPLIER) if row[0] != "W0"])
+    assert (alerted(engine), abnormal(engine)) == (set(), len(SUPPLIER))
+
+
+def test_more_wagons_than_a_train_has_need_not_stay():
+    engine = Engine(RUNTIME)
+    fleet = range(400)
+    rows = reports([0, 1], wagons=fleet, gap=MINUTE)
+    send(
+        engine,
+        [(id_, at, fahrenheit(heat) if at > 1 and id_[-1] in "05" else heat) for id_, at, heat in rows],
+    )
+    assert (alerted(engine), abnormal(engine)) == (set(), 80)
+
+
+def test_bearings_that_run_hot_one_after_another_and_stay_so_alert_for_good(engine):
+    hot = {}
+    for at in range(3, 14):
+        if at < 9:
+            hot[at] = fahrenheit(usual(at, at))
+        send(engine, reports([at], hot=hot))
+    assert (len(alerted(engine)), engine.units) == (6, ())
+
+
+def test_a_new_wagon_is_taken_to_follow_the_fleet_but_not_one_supplier(engine):
+    partly = restarted(engine)
+    send(engine, [*reports([3], fahrenheit), ("new", 6, 113), ("cool", 6, 45)])
+    send(partly, [*mixed(range(3, 6), fahrenheit, SUPPLIER), ("new", 6, 113), ("cool", 6, 45)])
+    assert (alerted(engine), alerted(partly)) == (set(), {"new"})
+    assert judged_on(engine)[-2:, 0].tolist() == [45, 45]
+
+
+def test_one_wagon_that_goes_back_shows_a_hot_bearing_but_a_cooled_one_has_not_gone_back(engine):
+    send(engine, reports([3, 4], fahrenheit, hot={8: 88}))
+    send(engine, [("W7", 5, 47), ("W8", 5, fahrenheit(40)), ("W7", 6, 110), ("W8", 6, fahrenheit(44))])
+    assert alerted(engine) == {"W7"}
+
+
+def test_readings_from_before_a_wagons_last_two_switches_are_left_out():
+    engine = Engine(RUNTIME)
+    send(engine, reports([0], hot={7: 70}) + reports([1]) + reports([2], fahrenheit) + reports([3]))
+    assert judged_on(engine)[7, 0] == 70
+    send(engine, reports([4], fahrenheit))
+    assert (alerted(engine), judged_on(engine)[7, 0]) == (set(), max(usual(7, at) for at in (3, 4)))
+
+
+def test_a_wagons_unit_outlasts_its_reference_scores(engine):
+    send(engine, reports(range(3, 25), fahrenheit))
+    assert as_if_unchanged(engine, reports(range(3, 25)))
 
 
 @pytest.mark.parametrize(("gap", "most"), [(15 * MINUTE, 3), (0, 8)])
 def test_one_suppliers_kelvin_floods_nothing_and_hides_nothing(engine, gap, most):
-    supplier = range(0, WAGONS, 5)
-    messages = send(engine, mixed(range(3, 9), CONVERSIONS["K"], supplier, gap=gap))
+    messages = send(engine, mixed(range(3, 9), CONVERSIONS["K"], SUPPLIER, gap=gap))
     assert (len({data["wagon_id"] for data in messages}), alerted(engine)) == (most, set())
     unchanged = Engine(RUNTIME)
     send(unchanged, reports(range(3)) + reports(range(3, 9), gap=gap))
     assert judged_on(engine) == pytest.approx(judged_on(unchanged), abs=1e-6)
 
-    send(engine, mixed([9], CONVERSIONS["K"], supplier, hot={5: 95, 6: 95, 7: 120, 8: 250}, gap=gap))
+    send(engine, mixed([9], CONVERSIONS["K"], SUPPLIER, hot={5: 95, 6: 95, 7: 120, 8: 250}, gap=gap))
     assert alerted(engine) == {"W5", "W6", "W7", "W8"}
     send(engine, reports([10, 11], gap=gap))
     assert engine.units[0].unit == "original"
@@ -302,6 +379,8 @@ CHANGED_TWICE = encode(
     + reports([2, 3], fahrenheit, hot={30: 99}, gap=0)
     + reports([4])
     + mixed([5], CONVERSIONS["K"], range(1, WAGONS, 3), hot={1: 101})
+    + reports([6])
+    + mixed([7, 8, 9], fahrenheit, SUPPLIER)
 )
 
 
@@ -323,7 +402,7 @@ def in_batches(cuts, between=lambda engine: engine):
         engine = between(engine)
         engine.process(CHANGED_TWICE.take(slice(start, end)))
         bodies += [message.body for message in engine.take().messages]
-    assert [change.unit for change in engine.units[0].changes] == ["°F", "original", "K"]
+    assert [change.unit for change in engine.units[0].changes] == ["°F", "original", "K", "original", "°F"]
     return bodies
 
 

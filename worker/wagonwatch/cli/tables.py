@@ -50,4 +50,4 @@ def score(runner: "Runner", data: Path, model: Path, times: tuple[str, ...], out
 
     risk_model = load_model(model)
     history = open_history(data, risk_model.fleet, runner)
-    write_snapshots(history, risk_model.fleet, times, partial(score_table, risk_model), out)
+    write_snapshots(history, risk_model.fleet, times, partial(score_table, risk_model), out, risk_model)

@@ -24,6 +24,7 @@ from wagonwatch.core.state.record_list import FIRST_TIME, read_times
 from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import NEVER
 from wagonwatch.core.units.changes import UnitChange, Units
+from wagonwatch.core.units.judge import Finding
 from wagonwatch.core.units.watch import UnitWatch
 from wagonwatch_schemas.control import OperatorAction, Reopen
 
@@ -110,8 +111,11 @@ class Engine:
         for finding in self.unit_watch.scan(self.runtime.scoring, slots, events):
             self._run(steps[start : finding.row], events)
             start = finding.row
-            self.unit_watch.adopt(finding)
-            self._judge_again(finding.change, int(max(steps["now"][start], events.rows["known"][start])))
+            switched = self.unit_watch.adopt(self.runtime.scoring, finding)
+            self.output.touched.append(switched)
+            if finding.change and not self.alerts_suspended:
+                known_at = int(max(steps["now"][start], events.rows["known"][start]))
+                self._judge_again(finding, switched, known_at)
         self._run(steps[start:], events)
         return steps["outcome"]
 
@@ -202,15 +206,14 @@ class Engine:
             self._watched = np.concatenate([self._watched, np.zeros(len(self.states), bool)])
         return self._watched
 
-    def _judge_again(self, change: UnitChange, now: int) -> None:
-        """Score the wagons whose reports since a change of unit were judged before it was recognised."""
-        if self.alerts_suspended:
-            return
-        cell = np.array([self.states.layout.reading_cell(change.reading)])
-        slots = np.flatnonzero(read_times(self.states.records, cell)[:, FIRST_TIME] >= change.since)
-        for slot in slots.tolist():
-            self._drop_triggers_since(self.states.wagon_ids[slot], change.since)
-        self._run(make_steps(slots, TICK, now), self.runtime.scoring.no_events, change)
+    def _judge_again(self, finding: Finding, slots: Ints, now: int) -> None:
+        """Score the switched wagons whose reports were judged before the change of unit was recognised."""
+        for switch in finding.switches:
+            self._drop_triggers_since(switch.report.wagon_id, switch.report.time)
+        cell = np.array([self.states.layout.reading_cell(finding.history.reading)])
+        heard = read_times(self.states.records, cell)[slots, FIRST_TIME]
+        judged = slots[heard >= [switch.report.time for switch in finding.switches]]
+        self._run(make_steps(judged, TICK, now), self.runtime.scoring.no_events, finding.change)
 
     def _drop_triggers_since(self, wagon_id: str, since: int) -> None:
         """They must then fire anew, with no dead band or wait to hold them."""

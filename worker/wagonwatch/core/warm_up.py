@@ -19,7 +19,7 @@ def warm_up(runtime: ModelRuntime) -> None:
     encoder.set_readings(events, slots, ("reading",), np.full((1, 1), np.nan))
     seal(events.rows)
     engine.process(events)
-    engine.unit_watch.warm_up(runtime.scoring, slots, events)
+    engine.unit_watch.warm_up(runtime.scoring)
     latest_scores(runtime.scoring, engine.states, engine.take().scored)
     record_list.fetch(record_list.copy_records(engine.states.records, slots), 0)
     runtime.new_states().restore(["wagon"], [bytes(engine.states.take_changes(slots)[0][0])])

@@ -16,17 +16,29 @@ from wagonwatch.adapters.terminal.progress import notice
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.events.batch import Floats, Ints
 from wagonwatch.core.features.snapshots import Snapshots, take_snapshots
+from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.times import parse_time
+from wagonwatch.offline.units import in_one_unit, in_units_of
 
 Tabulate = Callable[[Snapshots], pl.DataFrame]
 
 
 def write_snapshots(
-    history: Shares, fleet: FleetConfig, typed_times: Sequence[str], tabulate: Tabulate, out: Path
+    history: Shares,
+    fleet: FleetConfig,
+    typed_times: Sequence[str],
+    tabulate: Tabulate,
+    out: Path,
+    model: RiskModel | None = None,
 ) -> None:
-    """A table of every wagon in service at each time. `training.active_days` does not apply."""
+    """A table of every wagon in service at each time. `training.active_days` does not apply.
+
+    Readings are in the units of `model`, or else in those that training would choose.
+    """
     times = [parse_time(text, fleet.conventions.zone) for text in typed_times]
-    tables = to_timelines(history, fleet).map(partial(_table, fleet, times, tabulate), "Taking snapshots")
+    timelines = to_timelines(history, fleet)
+    timelines = in_units_of(model, timelines) if model else in_one_unit(fleet, timelines)
+    tables = timelines.map(partial(_table, fleet, times, tabulate), "Taking snapshots")
     runs = Runs(tables, ["wagon_id"], history.runner)
     if not runs.rows:
         notice("No wagon was in service then, so the table is empty.")

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from wagonwatch.core.alerts.message import Message
 from wagonwatch.core.times import NEVER
-from wagonwatch.core.units.changes import UnitEvidence
+from wagonwatch.core.units.runs import UnitEvidence
 
 Headers = list[tuple[str, bytes]]
 

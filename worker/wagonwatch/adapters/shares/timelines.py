@@ -25,6 +25,7 @@ from wagonwatch.core.features.snapshots import Timeline, service_spans
 from wagonwatch.core.spelling import category_key
 from wagonwatch.core.state.layout import Layout
 from wagonwatch.core.times import FOREVER, MAX_AHEAD, NEVER
+from wagonwatch.core.units.changes import Units
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,9 @@ class _Recipe:
     until: int = FOREVER
     hashes: range = HASHES
     has_telemetry: bool = True
+    # The changes of unit that `convert` undoes.
+    units: Units = ()
+    convert: Callable[[Events], Events] | None = None
 
     def encode(self, history: History) -> tuple[Events, Oddities, int]:
         """The events that count, what is odd about them, and how late the latest came."""
@@ -69,7 +73,7 @@ class _Recipe:
         if self.hashes != HASHES:
             is_drawn = is_among(pl.Series(events.wagon_ids, dtype=pl.String), self.hashes).to_numpy()
             events = events.take(is_drawn[events.rows["wagon"]])
-        return events
+        return self.convert(events) if self.convert else events
 
 
 @dataclass(frozen=True)
@@ -131,6 +135,11 @@ class Timelines:
     def patience(self) -> int:
         return self._recipe.patience
 
+    @property
+    def units(self) -> Units:
+        """The changes of unit by which it is `converted`."""
+        return self._recipe.units
+
     @cached_property
     def categories(self) -> dict[float, str]:
         return dict(self._recipe.categories)
@@ -164,6 +173,10 @@ class Timelines:
     def sample(self, fraction: float) -> "Timelines":
         """For `map` to be given only a fair sample of the wagons, the same every time."""
         return self.among(first_hashes(fraction))
+
+    def converted(self, units: Units, convert: Callable[[Events], Events]) -> "Timelines":
+        """For `map` to be given readings in one unit. An engine needs them as they came."""
+        return self._with(units=units, convert=convert)
 
     def without_telemetry(self) -> "Timelines":
         """For `map` to be given only the register and the maintenance, which is much quicker."""

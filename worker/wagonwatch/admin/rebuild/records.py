@@ -18,7 +18,8 @@ from wagonwatch.core.model.scoring import Scoring
 from wagonwatch.core.model.trail import trail_days
 from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import NEVER
-from wagonwatch.core.units.changes import UnitEvidence, UnitHistory, Units
+from wagonwatch.core.units.changes import UnitHistory, Units
+from wagonwatch.core.units.runs import UnitEvidence
 
 _RECORDS = pl.Schema({"partition": pl.Int32(), "wagon_id": pl.String(), "record": pl.Binary()})
 _ORDER = ("partition", "wagon_id")
@@ -43,7 +44,7 @@ class BuiltRecords:
                 yield records
 
         self._runs = Runs(tables(), _ORDER, timelines.runner)
-        # A change of unit is the whole fleet's, and the share that saw it first has the best date for it.
+        # The share that saw a change of unit first has the best date for it.
         found.sort(key=lambda history: (len(history.changes), -history.changes[-1].since))
         self.unit_evidence = UnitEvidence(tuple({history.reading: history for history in found}.values()))
 

@@ -16,7 +16,7 @@ from wagonwatch.core.languages import Language
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.model.rule_limits import comparisons
 from wagonwatch.core.spelling import category_key, folded
-from wagonwatch.core.units.changes import ORIGINAL
+from wagonwatch.core.units.conversions import ORIGINAL
 from wagonwatch_schemas.alerts import Value
 
 # From here up, points round to 10 or more and are shown without a decimal.

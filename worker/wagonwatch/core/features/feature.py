@@ -10,7 +10,7 @@ from wagonwatch.core.languages import Language
 from wagonwatch.core.naming import plain_name
 from wagonwatch.core.state.layout import Need
 from wagonwatch.core.state.record import Record, Row, Rows
-from wagonwatch.core.units.factors import KEPT_UNIT_CHANGES, OTHER_UNITS
+from wagonwatch.core.units.conversions import OTHER_UNITS, UNKNOWN_NUMBER
 
 Label = str | dict[Language, str] | None
 Name = Annotated[str, Field(min_length=1), AfterValidator(plain_name)]
@@ -40,7 +40,7 @@ FEATURE_SPEC = np.dtype(
         ("renewed_by", "i8"),  # A bit for each work order that renews its reading.
         ("renewal_filters", "i8"),  # The maintenance after which its readings start afresh.
         ("memo", "i8"),  # Its row in MEMORY.
-        ("streak", "i8"),  # The row in MEMORY that counts its reading's unfamiliar values.
+        ("streak", "i8"),  # The row in MEMORY that counts its reading's unfamiliar values, and has its unit.
         ("keeps_streak", "i8"),  # Of the features on one reading, that with the longest window does.
         # From training:
         ("stale_after", "i8"),
@@ -54,10 +54,8 @@ FEATURE_SPEC = np.dtype(
         ("known", "i8", 2),  # Where its categories lie in the sorted keys of all categories.
         # From the fleet's evidence, if its reading has changed its unit:
         ("unit_changes", "i8"),
-        ("bad_side", "i8"),  # 1 if a higher reading is worse, -1 if a lower one is, and 0 if none is known.
-        ("unit_since", "i8", KEPT_UNIT_CHANGES),
-        # The scale and offset that give the model's unit, before the first change and after each.
-        ("conversions", "f8", (KEPT_UNIT_CHANGES + 1, 2)),
+        # By the number of a wagon's unit, the scale and offset that give the model's.
+        ("conversions", "f8", (UNKNOWN_NUMBER + 1, 2)),
     ]
 )
 

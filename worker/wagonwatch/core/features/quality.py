@@ -61,12 +61,12 @@ def note_event(
         spec = specs[j]
         if event.stream == TELEMETRY:
             if spec.keeps_streak and _may_be_in_doubt(spec, cells[spec.feed]):
-                value = in_model_unit(spec, event.time, values[spec.column])
+                value = in_model_unit(record, spec, event.time, values[spec.column])
                 _extend_streak(record, layout, spec, value, now, points)
         elif event.orders & spec.renewed_by:
             cell = cells[spec.feed]
             # Late paperwork says nothing against a reading that was taken after the work.
-            if event.time >= cell.time or _shows_sensor_fault(spec, cell):
+            if event.time >= cell.time or _shows_sensor_fault(record, spec, cell):
                 rows(record, rec.MEMORY, rec.MEMO)[spec.memo].last_good = spec.typical
                 touch(record, rec.MEMORY, spec.memo)
 
@@ -78,8 +78,8 @@ def _may_be_in_doubt(spec: Row, cell: Row) -> bool:
 
 
 @helper()
-def _shows_sensor_fault(spec: Row, cell: Row) -> bool:
-    return is_sensor_fault(spec, in_model_unit(spec, cell.time, cell.value))
+def _shows_sensor_fault(record: Record, spec: Row, cell: Row) -> bool:
+    return is_sensor_fault(spec, in_model_unit(record, spec, cell.time, cell.value))
 
 
 @helper()
@@ -161,7 +161,8 @@ def _weigh_readings(
             if_true = value
             value = cautious
     last_good = rows(record, rec.MEMORY, rec.MEMO)[spec.memo].last_good
-    if last_good != UNKNOWN and _shows_sensor_fault(spec, rows(record, rec.CELLS, rec.CELL)[spec.feed]):
+    cell = rows(record, rec.CELLS, rec.CELL)[spec.feed]
+    if last_good != UNKNOWN and _shows_sensor_fault(record, spec, cell):
         # As under a silent feed, the window would run out of good readings.
         value = last_good
     return value, if_true
@@ -228,6 +229,15 @@ def widen_memory(record: Record, memos: int) -> Record:
 
 
 @helper()
+def _is_streak(specs: Rows, memo: int) -> bool:
+    """Such a row has the wagon's units in place of references."""
+    for j in range(len(specs)):  # noqa: SIM110  Numba has no `any` over a generator.
+        if specs[j].streak == memo and specs[j].keeps_streak:
+            return True
+    return False
+
+
+@helper()
 def keep_reference(record: Record, specs: Rows, now: int, effective: Values) -> bool:
     """Now and then keep the inputs, to say later what has moved. Returns whether it did."""
     top = head(record)
@@ -239,8 +249,9 @@ def keep_reference(record: Record, specs: Rows, now: int, effective: Values) -> 
     top.reference_serial[1] = top.serial
     memory = rows(record, rec.MEMORY, rec.MEMO)
     for j in range(len(memory)):
-        memory[j].reference[0] = memory[j].reference[1]
-        memory[j].reference[1] = UNKNOWN
+        if not _is_streak(specs, j):
+            memory[j].reference[0] = memory[j].reference[1]
+            memory[j].reference[1] = UNKNOWN
     for j in range(len(specs)):
         memory[specs[j].memo].reference[1] = effective[j]
     touch(record, rec.MEMORY, rec.ZERO)

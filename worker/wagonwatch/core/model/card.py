@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
+from wagonwatch.core.units.changes import Units
 from wagonwatch_schemas.fields import Probability
 
 if TYPE_CHECKING:
@@ -127,6 +128,8 @@ class ModelCard(_Part):
     # In the order of the model's columns, which need not be that of `fleet.toml`.
     inputs: dict[str, InputProfile]
     feeds: dict[str, FeedProfile] = {}
+    # The changes of unit in its history, which training converted.
+    units: Units = ()
     trained_until: str | None = None
     trained_on: Period | None = None
     # Where `metrics` were measured. They come from a trial model that was trained without this period.

@@ -1,6 +1,6 @@
 """A model bound to a layout: from steps over records to risks."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -20,6 +20,7 @@ from wagonwatch.core.model.trail import trail_days
 from wagonwatch.core.state.layout import REMEMBERED, Layout
 from wagonwatch.core.state.record import Rows
 from wagonwatch.core.units.changes import UnitChange, Units
+from wagonwatch.core.units.conversions import UNITS, conversion
 
 
 @dataclass
@@ -55,14 +56,6 @@ def _checks(model: RiskModel, layout: Layout, memos: Sequence[str]) -> Checks:
     return Checks(bounded, trusting, model.coding.known)
 
 
-def _bad_side(features: Collection[Last]) -> int:
-    """Of a reading, going by the features on it. With no word from them, heat is bad."""
-    directions = {feature.direction for feature in features if feature.is_level} - {None}
-    if not directions:
-        return int(any(feature.is_celsius for feature in features))
-    return ("up" in directions) - ("down" in directions)
-
-
 class Scoring:
     def __init__(
         self,
@@ -79,8 +72,6 @@ class Scoring:
         self.bounded_specs = self._checks.bounded
         # Each engine that shares this object may know of other changes.
         self.checks = lru_cache(maxsize=64)(self._converting_checks)
-        columns = model.fleet.columns.all
-        self.in_celsius = {own.reading for own in columns if isinstance(own, Last) and own.is_celsius}
         self.layout_spec = self.layout.layout_spec(remembered)
         self.encoder = Encoder(model.fleet, self.layout)
         self.trail_days = trail_days(model.fleet.label.horizon_days)
@@ -90,16 +81,15 @@ class Scoring:
         """The checks, with each feed that has changed its unit read in the model's."""
         bounded = self._checks.bounded.copy()
         trusting = self._checks.trusting.copy()
-        for history in units:
-            own = {
-                j: feature
-                for j, feature in enumerate(self.model.fleet.columns.all)
-                if isinstance(feature, Last) and feature.reading == history.reading
-            }
-            for j in own:
-                history.write_to(bounded[j])
-                history.write_to(trusting[j])
-                bounded["bad_side"][j] = trusting["bad_side"][j] = _bad_side(own.values())
+        histories = {history.reading: history for history in units}
+        for j, feature in enumerate(self.model.fleet.columns.all):
+            if isinstance(feature, Last) and feature.reading in histories:
+                history = histories[feature.reading]
+                target = history.unit_of_range(bounded["seen_low"][j], bounded["seen_high"][j])
+                conversions = [*(conversion(unit, target) for unit in UNITS), (np.nan, np.nan)]
+                for specs in (bounded, trusting):
+                    specs["unit_changes"][j] = len(history.changes)
+                    specs["conversions"][j] = conversions
         return Checks(bounded, trusting, self._checks.known_categories)
 
     def read(self, records: Any, steps: Rows, events: Events, units: Units = ()) -> Inputs:

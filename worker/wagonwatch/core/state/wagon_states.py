@@ -12,7 +12,7 @@ from wagonwatch.core.state import record as rec
 from wagonwatch.core.state.layout import Layout
 from wagonwatch.core.state.record import Record, Rows
 from wagonwatch.core.state.record_list import Ints
-from wagonwatch.core.units.changes import UnitEvidence
+from wagonwatch.core.units.runs import UnitEvidence
 
 
 class WagonStates:

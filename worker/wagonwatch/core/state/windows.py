@@ -11,7 +11,7 @@ import numpy as np
 
 from wagonwatch.core.compiled.jit import helper
 from wagonwatch.core.state.cache import forget_sums, has_cache, known_sums, new_sums
-from wagonwatch.core.state.plausibility import in_model_unit, is_usable, unit_period
+from wagonwatch.core.state.plausibility import has_one_unit, in_model_unit, is_usable, unit_at
 from wagonwatch.core.state.record import CELL, CELLS, ONE, WINDOWS, ZERO, Record, Row, Rows
 from wagonwatch.core.state.tables import grid, insert, move_up, remove, rows, touch
 from wagonwatch.core.times import DAY, HOUR
@@ -231,17 +231,12 @@ def _convert_bucket(record: Record, layout: Row, spec: Row, bucket: Rows) -> tup
     """
     start = int(bucket[BUCKET]) * layout.bucket
     end = start + layout.bucket - 1
-    low = in_model_unit(spec, start, bucket[LOW])
-    high = in_model_unit(spec, start, bucket[HIGH])
-    period = unit_period(spec, start)
-    is_one_period = period == unit_period(spec, end)
-    if is_one_period and low != bucket[LOW] and high != bucket[HIGH]:
-        return spec.conversions[period, 0], low, high
-    is_unconverted = low == bucket[LOW] and high == bucket[HIGH]
-    if is_unconverted and in_model_unit(spec, end, low) == low and in_model_unit(spec, end, high) == high:
-        return 1.0, low, high
+    low = in_model_unit(record, spec, start, bucket[LOW])
+    high = in_model_unit(record, spec, start, bucket[HIGH])
+    if has_one_unit(record, spec, start, end):
+        return spec.conversions[unit_at(record, spec.streak, start), 0], low, high
     cell = rows(record, CELLS, CELL)[spec.cell]
-    latest = in_model_unit(spec, cell.time, cell.value) if cell.time < start + layout.bucket else np.nan
+    latest = in_model_unit(record, spec, cell.time, cell.value) if cell.time <= end else np.nan
     return np.nan, latest, latest
 
 

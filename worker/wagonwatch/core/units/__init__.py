@@ -1,1 +1,1 @@
-"""Feeds that change their unit across the fleet: recognising that, and reading them in the model's unit."""
+"""Feeds that change their unit: recognising that, and reading each wagon's in the model's unit."""

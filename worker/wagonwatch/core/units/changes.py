@@ -1,47 +1,24 @@
-"""The units that a feed may change to, and the changes that a fleet's feeds have made."""
+"""The changes of unit that a fleet's feeds have made. Which wagons have followed them is in their records."""
 
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
-from wagonwatch.core.state.record import Row
-from wagonwatch.core.units.factors import KEPT_UNIT_CHANGES, UNIT_FACTORS
-from wagonwatch.core.units.runs import KELVIN, Run
+from wagonwatch.core.units.conversions import ORIGINAL, UNITS, Conversion
 
-
-class Conversion(NamedTuple):
-    scale: float
-    offset: float = 0.0
-
-    def of(self, value: float) -> float:
-        return value * self.scale + self.offset
-
-
-# The unit in which a feed came before its first change.
-ORIGINAL = "original"
-TEMPERATURE_UNITS = {"°F": Conversion(1.8, 32), KELVIN: Conversion(1, 273.15)}
-# From the original unit to each other one, the plain factors last. Checkpoints store these names.
-UNITS = {
-    ORIGINAL: Conversion(1),
-    **TEMPERATURE_UNITS,
-    **{f"×{factor:g}": Conversion(factor) for factor in UNIT_FACTORS},
-    **{f"÷{factor:g}": Conversion(1 / factor) for factor in UNIT_FACTORS},
-}
+KEPT_CHANGES = 6
 # A share of the distance by which a change of unit moves an end of the training range.
 _STILL_NEAR = 0.25
 
 
-def conversion(source: str, target: str) -> Conversion:
-    scale = UNITS[target].scale / UNITS[source].scale
-    return Conversion(scale, UNITS[target].offset - UNITS[source].offset * scale)
-
-
 @dataclass(frozen=True)
 class UnitChange:
-    """From `since`, the whole fleet gives this reading in `unit`."""
+    """Wagons began to give this reading in `unit`, later than `after` and no later than `since`."""
 
     reading: str
+    after: int
     since: int
     unit: str
+    # Whether nearly every wagon followed, as opposed to one supplier's.
+    is_fleet_wide: bool
 
 
 @dataclass(frozen=True)
@@ -49,58 +26,50 @@ class UnitHistory:
     """One reading's last changes of unit, oldest first."""
 
     reading: str
-    # Its training range, in the original unit.
+    # Its training range, and an ordinary wagon's level, in the original unit.
     low: float
     high: float
+    usual: float
     changes: tuple[UnitChange, ...] = ()
 
     @property
     def unit(self) -> str:
         return self.changes[-1].unit if self.changes else ORIGINAL
 
-    def unit_of_model(self, spec: Row) -> str:
-        """The latest of its units that the model with this spec has learnt in place of the original one."""
+    def last_change_before(self, time: int) -> UnitChange | None:
+        return next((change for change in reversed(self.changes) if change.after < time), None)
+
+    def unit_of_range(self, low: float, high: float) -> str:
+        """The latest of its units that a model with this range has learnt in place of the original one."""
         middle = (self.low + self.high) / 2
         for change in reversed(self.changes):
             unit = UNITS[change.unit]
-            is_known = spec["seen_low"] <= unit.of(middle) <= spec["seen_high"]
-            if is_known and not self._is_mixed_with_original(unit, spec):
+            if low <= unit.of(middle) <= high and not self._is_mixed_with_original(unit, low, high):
                 return change.unit
         return ORIGINAL
 
-    def _is_mixed_with_original(self, unit: Conversion, spec: Row) -> bool:
-        """Whether the model's range still has the end that this unit would have moved away from.
+    def _is_mixed_with_original(self, unit: Conversion, low: float, high: float) -> bool:
+        """Whether the range still has the end that this unit would have moved away from.
 
-        Its history then spans the change, and the limits of its rules are in the original unit.
+        Its model has then learnt unconverted readings in both, and its rules' limits are in the original.
         """
-        end, seen = (self.low, spec["seen_low"]) if unit.scale >= 1 else (self.high, spec["seen_high"])
+        end, seen = (self.low, low) if unit.scale >= 1 else (self.high, high)
         move = unit.of(end) - end
         return bool(move and (seen - end) / move < _STILL_NEAR)
 
     def with_change(self, change: UnitChange) -> "UnitHistory":
-        return replace(self, changes=(*self.changes, change)[-KEPT_UNIT_CHANGES:])
+        changes = sorted((*self.changes, change), key=lambda own: own.since)
+        return replace(self, changes=tuple(changes[-KEPT_CHANGES:]))
 
-    def write_to(self, spec: Row) -> None:
-        """Have a feature on this reading convert it to the model's unit."""
-        target = self.unit_of_model(spec)
-        units = [ORIGINAL, *(change.unit for change in self.changes)]
-        spec["unit_changes"] = len(self.changes)
-        spec["unit_since"][: len(self.changes)] = [change.since for change in self.changes]
-        spec["conversions"][: len(units)] = [conversion(unit, target) for unit in units]
+    def without_last_change_to(self, unit: str) -> "UnitHistory":
+        last = next((change for change in reversed(self.changes) if change.unit == unit), None)
+        return replace(self, changes=tuple(change for change in self.changes if change is not last))
 
 
 # A history for each reading that has ever changed.
 Units = tuple[UnitHistory, ...]
 
 
-@dataclass
-class UnitEvidence:
-    """What is known of the units of some wagons' feeds. A checkpoint keeps it."""
-
-    units: Units = ()
-    # By reading.
-    runs: dict[str, Run] = field(default_factory=dict)
-    lasting_runs: dict[str, Run] = field(default_factory=dict)
-
-    def has_run(self, reading: str) -> bool:
-        return reading in self.runs or reading in self.lasting_runs
+def with_history(units: Units, history: UnitHistory) -> Units:
+    others = tuple(other for other in units if other.reading != history.reading)
+    return (*others, history) if history.changes else others

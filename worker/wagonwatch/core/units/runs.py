@@ -1,122 +1,161 @@
-"""Runs: the wagons whose reports have jumped to one unit, and when they are enough to show a change."""
+"""Runs: the wagons whose readings jumped at one moment, and when they are enough to show a change of unit."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from wagonwatch.core.times import DAY, MINUTE
-
-KELVIN = "K"
+from wagonwatch.core.times import DAY, MINUTE, NEVER
+from wagonwatch.core.units.changes import Units
+from wagonwatch.core.units.conversions import ORIGINAL
 
 _LEAST_WAGONS = 4
 _WAGONS_A_MISFIT = 5
-# A train's wagons may all be hot as they pass a detector. So a run must last longer than that,
-# or take in more wagons than a train has, or many that are also a large share of those with the reading.
+# A train's wagons may all be hot as they pass a detector. So jumps in a row must last longer than that,
+# or take in many wagons that are also a large share of those with the reading.
 _LEAST_SPAN = 30 * MINUTE
-_LONGEST_TRAIN = 60
 _MANY_WAGONS = 10
 _LARGE_SHARE = 0.25
-# A lasting run ends when no wagon has joined it for this long.
+_LONGEST_TRAIN = 60
+# No brake drags, and no bearing keeps just the same excess heat, for this long and this many reports.
+_LEAST_STAY = DAY
+_LEAST_REPORTS = 3
+# Jumps that no fault could mimic need not be at one moment.
 _LONGEST_PAUSE = 2 * DAY
-
-
-class Report(NamedTuple):
-    """A wagon's reading beside its last one. The flags are those of its `VOTE`."""
-
-    wagon_id: str
-    time: int
-    before: float
-    after: float
-    is_steady: bool
-    # The unit that explains its jump, if one does.
-    unit: str | None
-    is_telling: bool
-    is_lasting: bool
-    had_followed: bool
+# A change is taken back if so few wagons have followed it for each that has not.
+_FOLLOWERS_A_HOLDOUT = 4
 
 
 @dataclass(frozen=True)
-class Jump:
+class Report:
+    """A wagon's reading beside its last one. Both values are as they came."""
+
+    wagon_id: str
     time: int
-    before: float
-    after: float
+    value: float
+    earlier_time: int
+    earlier_value: float
+    # That of the earlier value.
+    present_unit: str
+
+    @property
+    def has_level(self) -> bool:
+        """If it had no sound report before, the fleet's usual level stands in for the earlier value."""
+        return self.earlier_time != NEVER
+
+
+@dataclass
+class Jump:
+    report: Report
+    # The unit that explains it, if one does.
+    unit: str | None
+    # Whether it speaks for a change: a jump to a value that training has seen may be a bearing warming up.
+    is_telling: bool
+    # Whether taking it for a change could hide no fault.
+    is_safe: bool
+    # Whether no other wagon has given an ordinary report since.
+    is_in_a_row: bool = True
+    # The wagon's reports at its new level, and the time of the last.
+    reports: int = 1
+    heard: int = NEVER
+
+    @property
+    def has_stayed(self) -> bool:
+        return self.reports >= _LEAST_REPORTS and self.heard - self.report.time >= _LEAST_STAY
 
 
 @dataclass
 class Run:
-    unit: str
-    # When the jumps began. The first few may have seemed to be to another unit.
-    since: int
-    # When one of these wagons last reported in this unit.
-    heard: int
     # By wagon.
     jumps: dict[str, Jump] = field(default_factory=dict)
-    # Other wagons' jumps between them, which this unit does not explain.
-    misfits: int = 0
-    is_telling: bool = False
-    # Whether any of these wagons had followed the feed's last change.
-    had_followed: bool = False
 
-    def shows_change(self, present_unit: str, count_fitted: Callable[[], int], is_lasting: bool) -> bool:
-        """`count_fitted` gives the number of wagons that have the reading."""
-        jumps = self.jumps.values()
-        if len(jumps) < _LEAST_WAGONS or not self.is_telling:
+    @property
+    def unit(self) -> str:
+        """The one that explains most of the jumps."""
+        counts = Counter(jump.unit for jump in self.jumps.values() if jump.unit)
+        return max(counts, key=counts.__getitem__, default=ORIGINAL)
+
+    @property
+    def fitting(self) -> list[Jump]:
+        unit = self.unit
+        return [jump for jump in self.jumps.values() if jump.unit == unit]
+
+    @property
+    def is_plausible(self) -> bool:
+        """Faults give jumps of all sizes, so more than a few that do not fit end a run."""
+        fitting = len(self.fitting)
+        return fitting > 0 and len(self.jumps) - fitting <= 1 + fitting // _WAGONS_A_MISFIT
+
+    def add(self, jump: Jump) -> None:
+        if jump.unit:
+            # This wagon was still in the old unit after those had jumped, so they had another cause.
+            oldest = jump.report.earlier_time - (_LONGEST_PAUSE if jump.is_safe else 0)
+            self.jumps = {wagon: own for wagon, own in self.jumps.items() if own.report.time > oldest}
+        self.jumps[jump.report.wagon_id] = jump
+
+    def note_ordinary_report(self) -> None:
+        for jump in self.jumps.values():
+            jump.is_in_a_row = False
+
+    def proves_change(self, count_fitted: Callable[[], int]) -> bool:
+        """Whether no train or faults could explain it. `count_fitted` counts the wagons with the reading."""
+        fitting = self.fitting
+        if len(fitting) >= _LONGEST_TRAIN:
+            return _look_converted(fitting)
+        if _look_converted([jump for jump in fitting if jump.has_stayed]):
+            return True
+        safe = [jump for jump in fitting if jump.is_safe]
+        return _look_converted(safe) and (_is_widespread(safe, count_fitted) or _have_lasted(safe))
+
+    def suggests_fleet_wide_change(self, count_fitted: Callable[[], int]) -> bool:
+        """Whether all the wagons that have reported of late have jumped, and are not just one train."""
+        fitting = self.fitting
+        in_a_row = [jump for jump in fitting if jump.is_in_a_row]
+        if len(fitting) - len(in_a_row) >= _LEAST_WAGONS or not _look_converted(in_a_row):
             return False
-        # A conversion keeps the differences between wagons.
-        if len({jump.after for jump in jumps}) == 1 < len({jump.before for jump in jumps}):
-            return False
-        if present_unit == KELVIN:
-            # No train cools by hundreds of degrees.
+        if _is_widespread(in_a_row, count_fitted):
             return True
-        times = [jump.time for jump in jumps]
-        if max(times) - min(times) >= _LEAST_SPAN or len(jumps) >= _LONGEST_TRAIN:
-            return True
-        share = len(jumps) / count_fitted()
-        if len(jumps) >= _MANY_WAGONS and share >= _LARGE_SHARE:
-            return True
-        # A few wagons that jumped at once must stay there.
-        return self.heard - min(times) >= _LEAST_SPAN and (is_lasting or share > 0.5)
+        return _have_lasted(in_a_row) and len(in_a_row) > count_fitted() / 2
 
 
-def follow(run: Run | None, report: Report) -> Run | None:
-    """An ordinary run after one more report. Another wagon's steady report ends it."""
-    if report.unit:
-        return _extended(run, report, report.unit)
-    if not run or (report.is_steady and report.wagon_id not in run.jumps):
-        return None
-    return _weighed(run, report)
+@dataclass
+class Trial:
+    """A change that was taken for the whole fleet's on its first few jumps, and is not yet proved."""
+
+    unit: str
+    run: Run
+    # The wagons that have reported since, and have not followed.
+    holdouts: int = 0
+
+    @property
+    def has_failed(self) -> bool:
+        return self.holdouts >= max(_LEAST_WAGONS, len(self.run.jumps) / _FOLLOWERS_A_HOLDOUT)
 
 
-def follow_lasting(run: Run | None, report: Report) -> Run | None:
-    """The same for a run that other wagons' steady reports do not end, since only some may have changed."""
-    if run and report.time > max(jump.time for jump in run.jumps.values()) + _LONGEST_PAUSE:
-        run = None
-    if report.unit and report.is_lasting:
-        return _extended(run, report, report.unit)
-    return _weighed(run, report) if run else None
+@dataclass
+class UnitEvidence:
+    """What is known of the units of some wagons' feeds. A checkpoint keeps it."""
+
+    units: Units = ()
+    # By reading.
+    runs: dict[str, Run] = field(default_factory=dict)
+    trials: dict[str, Trial] = field(default_factory=dict)
 
 
-def _extended(run: Run | None, report: Report, unit: str) -> Run:
-    if run is None or run.unit != unit:
-        run = Run(unit, run.since if run else report.time, report.time)
-    if len(run.jumps) < _LONGEST_TRAIN:
-        run.jumps.setdefault(report.wagon_id, Jump(report.time, report.before, report.after))
-    run.since = min(run.since, report.time)
-    run.heard = max(run.heard, report.time)
-    run.is_telling |= report.is_telling
-    run.had_followed |= report.had_followed
-    return run
+def _look_converted(jumps: list[Jump]) -> bool:
+    if len(jumps) < _LEAST_WAGONS or not any(jump.is_telling for jump in jumps):
+        return False
+    # A conversion keeps the differences between wagons.
+    before = {jump.report.earlier_value for jump in jumps}
+    after = {jump.report.value for jump in jumps}
+    return len(after) > 1 or len(before) == 1
 
 
-def _weighed(run: Run, report: Report) -> Run | None:
-    """A wagon that jumps again leaves the run. Other wagons' jumps end it, beyond a few faults."""
-    is_member = report.wagon_id in run.jumps
-    if report.is_steady:
-        if is_member:
-            run.heard = max(run.heard, report.time)
-        return run
-    if is_member:
-        del run.jumps[report.wagon_id]
-        return run if run.jumps else None
-    run.misfits += 1
-    return run if run.misfits <= 1 + len(run.jumps) // _WAGONS_A_MISFIT else None
+def _is_widespread(jumps: list[Jump], count_fitted: Callable[[], int]) -> bool:
+    times = [jump.report.time for jump in jumps]
+    if max(times) - min(times) >= _LEAST_SPAN:
+        return True
+    return len(jumps) >= _MANY_WAGONS and len(jumps) >= _LARGE_SHARE * count_fitted()
+
+
+def _have_lasted(jumps: list[Jump]) -> bool:
+    return max(jump.heard for jump in jumps) - min(jump.report.time for jump in jumps) >= _LEAST_SPAN

@@ -11,6 +11,7 @@ from wagonwatch.offline.training.further_quality import Json
 from wagonwatch.offline.training.outcomes import FailureHistory
 from wagonwatch.offline.training.schedule import plan_snapshots
 from wagonwatch.offline.training.table import label_at
+from wagonwatch.offline.units import in_units_of
 
 
 def judge_parts(model: RiskModel, timelines: Timelines, outcomes: FailureHistory, facts: Facts) -> Json:
@@ -18,7 +19,8 @@ def judge_parts(model: RiskModel, timelines: Timelines, outcomes: FailureHistory
     last = facts.end - facts.horizon
     if last <= facts.start or not (model.card.parts or model.card.outlook):
         return {}
-    drawn, times, _ = plan_snapshots(model.fleet, timelines.without_repeats(), facts.start, last, quick=True)
+    timelines = in_units_of(model, timelines.without_repeats())
+    drawn, times, _ = plan_snapshots(model.fleet, timelines, facts.start, last, quick=True)
     table = label_at(model.fleet, drawn, times, replace(outcomes, end=facts.end))
     return quality.measure_further(model, table) if len(table) else {}
 

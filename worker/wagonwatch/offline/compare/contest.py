@@ -24,6 +24,7 @@ from wagonwatch.offline.training.rule import best_rule, rule_ranking, rule_risk
 from wagonwatch.offline.training.split import LEAST_FAILURES, hold_out
 from wagonwatch.offline.training.table import Labelled, known_by, labelled_table
 from wagonwatch.offline.training.thresholds import check_costs
+from wagonwatch.offline.units import in_one_unit
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -47,7 +48,8 @@ def compare(
     fleet, _, history = open_data(data, runner, strict=True)
     check_costs(fleet)
     end = None if until is None else parse_time(until, fleet.conventions.zone)
-    table = labelled_table(fleet, known_by(to_timelines(history, fleet), end), quick=quick)
+    timelines = in_one_unit(fleet, known_by(to_timelines(history, fleet), end))
+    table = labelled_table(fleet, timelines, quick=quick)
     fold = hold_out(table)
     pool = table.take(fold.train)
     held_out = table.take(fold.test)

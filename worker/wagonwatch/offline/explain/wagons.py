@@ -20,6 +20,7 @@ from wagonwatch.core.times import parse_time, to_iso
 from wagonwatch.offline.explain.explanation import Explanation
 from wagonwatch.offline.explain.methods import METHODS
 from wagonwatch.offline.tables import gather_snapshots
+from wagonwatch.offline.units import in_units_of
 
 Changes = Mapping[str, float | str | None]
 
@@ -53,7 +54,7 @@ def explain(
             timelines = open_wagon(Path(data), fleet, _spelled(fleet, typed[0]), runner)
         else:
             timelines = open_timeline(Path(data), fleet, runner=runner)
-        actual = _snapshots(fleet, timelines, typed, moment)
+        actual = _snapshots(fleet, in_units_of(risk_model, timelines), typed, moment)
     categories = {
         value: str(changes[name]).strip()
         for name, value in settings.items()

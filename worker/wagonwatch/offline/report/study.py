@@ -29,6 +29,7 @@ from wagonwatch.core.times import parse_time
 from wagonwatch.offline.insight.association import associations
 from wagonwatch.offline.training.outcomes import Flags
 from wagonwatch.offline.training.table import Labelled, labelled_table
+from wagonwatch.offline.units import in_units_of
 
 Json = dict[str, Any]
 # Which model is tested: the model itself on later time, its trial, or one that was trained elsewhere.
@@ -138,7 +139,7 @@ def open_study(
     sections: Json = {key: getattr(fleet, key) for key in FleetConfig.model_fields}
     sections["features"] = fleet.features | probes
     probing = type(fleet).model_construct(**sections)
-    wide = labelled_table(probing, to_timelines(history, probing))
+    wide = labelled_table(probing, in_units_of(model, to_timelines(history, probing)))
     own, extra = np.hsplit(wide.rows.values, [len(fleet.features)])
     table = replace(wide, rows=replace(wide.rows, values=np.ascontiguousarray(own)))
     attributes = feature_table(FleetConfig.model_construct(features=probes), replace(wide.rows, values=extra))

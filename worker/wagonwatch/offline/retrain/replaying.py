@@ -12,6 +12,7 @@ from wagonwatch.offline.backtest.facts import Facts
 from wagonwatch.offline.backtest.scores import run_lifecycle, score_history
 from wagonwatch.offline.training.outcomes import FailureHistory
 from wagonwatch.offline.training.table import label_at
+from wagonwatch.offline.units import in_units_of
 
 _SNAPSHOT_TIMES = 12
 _SNAPSHOT_WAGONS = 20_000
@@ -40,6 +41,7 @@ def snapshot_risks(
     if model.card.kind == "rules" or last < start:
         return _SNAPSHOTS.to_frame()
     times = np.unique(np.linspace(start, last, _SNAPSHOT_TIMES).astype(np.int64))
-    drawn = timelines.without_repeats().sample(_SNAPSHOT_WAGONS / len(timelines.wagon_ids))
+    timelines = in_units_of(model, timelines.without_repeats())
+    drawn = timelines.sample(_SNAPSHOT_WAGONS / len(timelines.wagon_ids))
     table = label_at(model.fleet, drawn, times, outcomes)
     return pl.DataFrame([table.rows.wagon, model.risk(table.rows.values), table.label], _SNAPSHOTS)

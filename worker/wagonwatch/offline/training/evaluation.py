@@ -12,6 +12,7 @@ from wagonwatch.offline.training.outcomes import FailureHistory
 from wagonwatch.offline.training.pipeline import measure_held_out
 from wagonwatch.offline.training.schedule import regular_times
 from wagonwatch.offline.training.table import Labelled
+from wagonwatch.offline.units import in_units_of
 
 
 def evaluate(
@@ -27,7 +28,7 @@ def evaluate(
     start, end = (parse_time(text, fleet.conventions.zone) for text in (first, last))
     if until and parse_time(until) > start:
         raise UserError(f"The model has seen events up to {until}. Train it with --until {first}.")
-    timelines = open_timeline(data, fleet)
+    timelines = in_units_of(model, open_timeline(data, fleet))
     rows = gather_snapshots(
         fleet, timelines, regular_times(fleet, every, start, end), active_days, brief=True
     )

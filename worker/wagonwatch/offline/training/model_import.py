@@ -29,6 +29,7 @@ from wagonwatch.offline.training.rule import best_rule
 from wagonwatch.offline.training.split import require_failures
 from wagonwatch.offline.training.table import known_by, labelled_table
 from wagonwatch.offline.training.thresholds import check_costs, choose_thresholds
+from wagonwatch.offline.units import in_one_unit
 
 _LEAST_AUC = 0.55
 _LARGEST_CODE = 100_000
@@ -80,7 +81,7 @@ def import_model(
     check_costs(fleet)
     names = _match_names(foreign.forest, fleet)
     listed = _match_categories(foreign, fleet, names)
-    timelines = known_by(timelines, until)
+    timelines = in_one_unit(fleet, known_by(timelines, until))
     since = NEVER if typed_since is None else parse_time(typed_since, fleet.conventions.zone)
     table = labelled_table(fleet, timelines, since)
     require_failures(table)

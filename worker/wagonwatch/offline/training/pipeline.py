@@ -24,6 +24,7 @@ from wagonwatch.offline.training.rule import best_rule, rule_ranking, rule_risk
 from wagonwatch.offline.training.split import hold_out
 from wagonwatch.offline.training.table import Labelled, known_by, labelled_table
 from wagonwatch.offline.training.thresholds import check_costs
+from wagonwatch.offline.units import in_one_unit
 
 _BACKGROUND_ROWS = 200
 
@@ -42,7 +43,7 @@ def train(
     Its test figures are those of a trial: a model fitted in the same way, but without the last period.
     """
     check_costs(fleet)
-    timelines = known_by(timelines, until)
+    timelines = in_one_unit(fleet, known_by(timelines, until))
     table = labelled_table(fleet, timelines, since, quick=quick)
     fold = hold_out(table)
     with progress("Fitting a trial without the last period"):
@@ -90,7 +91,7 @@ def package(
 ) -> ModelFiles:
     fleet = fitted.model.fleet
     feeds = profile_feeds(fleet, timelines.sample(table.fleet_share), table.rows)
-    context = {"feeds": feeds, "trained_until": to_iso(timelines.last)}
+    context = {"feeds": feeds, "units": timelines.units, "trained_until": to_iso(timelines.last)}
     down_days = learn_down_days(table.outcomes, fleet.label.horizon_days)
     card = fitted.model.card.model_copy(update=findings | context | {"down_days": down_days})
     common = {

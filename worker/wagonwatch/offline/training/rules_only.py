@@ -14,6 +14,7 @@ from wagonwatch.offline.tables import gather_snapshots
 from wagonwatch.offline.training.feeds import profile_feeds
 from wagonwatch.offline.training.pipeline import background, card_bytes
 from wagonwatch.offline.training.table import known_by
+from wagonwatch.offline.units import in_one_unit
 
 # It is no estimate. It lies far under the thresholds, which ignore `[alerts]`, so it raises no alert.
 _RISK = 1e-6
@@ -28,7 +29,7 @@ _MOST_WAGONS = 50_000
 def rules_model(
     fleet: FleetConfig, fleet_text: str, timelines: Timelines, until: int | None = None
 ) -> ModelFiles:
-    timelines = known_by(timelines, until)
+    timelines = in_one_unit(fleet, known_by(timelines, until))
     timelines = timelines.sample(_MOST_WAGONS / len(timelines.known_wagons))
     rows = _recent_snapshots(fleet, timelines)
     # Only the usual values are kept. A day's ranges and categories would put tomorrow's in doubt.
@@ -45,6 +46,7 @@ def rules_model(
         fleet_risk=_RISK,
         inputs=inputs,
         feeds=profile_feeds(fleet, timelines, rows),
+        units=timelines.units,
         trained_until=to_iso(timelines.last),
     )
     sample = background(assemble("", fleet, card, {}), rows)

@@ -10,7 +10,7 @@ from wagonwatch.core.features.types.sensors import Last, Max, Min, Sum
 from wagonwatch.core.model.scoring import Scoring
 from wagonwatch.core.state import record as rec
 from wagonwatch.core.state import windows
-from wagonwatch.core.state.plausibility import in_model_unit, is_sensor_fault, unit_period
+from wagonwatch.core.state.plausibility import has_one_unit, in_model_unit, is_sensor_fault
 from wagonwatch.core.state.record import Record, Rows
 from wagonwatch.core.times import NEVER
 from wagonwatch.core.units.changes import Units
@@ -50,7 +50,7 @@ class ReadingSeries:
     def points(self, record: Record) -> Points:
         times, counts, levels = self._buckets(record) if self._width else self._single_values(record)
         faults = np.full(len(times), np.nan)
-        _clean(self._specs, times, self._layout.bucket_span if self._width else 1, levels, faults)
+        _clean(record, self._specs, times, self._layout.bucket_span if self._width else 1, levels, faults)
         values = levels[:, {"highest": _HIGH, "lowest": _LOW}.get(self.statistic, _MEAN)]
         if self.statistic == "total":
             values = values * np.where(np.isnan(faults), counts, 1)
@@ -81,17 +81,17 @@ class ReadingSeries:
 
 
 @kernel()
-def _clean(specs: Rows, times: Ints, span: int, levels: Floats, faults: Floats) -> None:
+def _clean(record: Record, specs: Rows, times: Ints, span: int, levels: Floats, faults: Floats) -> None:
     """Convert `levels` to the model's unit, and move a sensor's faults from them to `faults`."""
     spec = specs[0]
     for i in range(len(times)):
-        if unit_period(spec, times[i]) != unit_period(spec, times[i] + span - 1):
+        if not has_one_unit(record, spec, times[i], times[i] + span - 1):
             # The bucket may mix two units.
             levels[i] = np.nan
             continue
         good = np.nan
         for level in (_LOW, _HIGH, _MEAN):
-            levels[i, level] = in_model_unit(spec, times[i], levels[i, level])
+            levels[i, level] = in_model_unit(record, spec, times[i], levels[i, level])
         for level in (_LOW, _HIGH):
             if is_sensor_fault(spec, levels[i, level]):
                 faults[i] = levels[i, level]

@@ -42,7 +42,7 @@ class DaysSilent(Feature):
 def _last(record: Record, _layout: Row, spec: Row, _now: int, _points: Rows) -> float:
     cell = rows(record, CELLS, CELL)[spec.cell]
     is_of_this_part = cell.time > last_match_time(record, spec.renewal_filters)
-    value = in_model_unit(spec, cell.time, cell.value)
+    value = in_model_unit(record, spec, cell.time, cell.value)
     return value if is_of_this_part and is_usable(spec, value) else np.nan
 
 

@@ -1,0 +1,255 @@
+"""Judging which unit each wagon's feed is in, from its own jumps and from those of other wagons.
+
+It needs no model and no records, so the engine and training both use it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from wagonwatch.core.events.batch import Floats, Ints
+from wagonwatch.core.events.rows import TELEMETRY
+from wagonwatch.core.state.plausibility import SENTINELS
+from wagonwatch.core.state.record import Rows
+from wagonwatch.core.times import NEVER
+from wagonwatch.core.units.changes import UnitChange, UnitHistory
+from wagonwatch.core.units.conversions import ORIGINAL, UNIT_NAMES, UNITS, in_original
+from wagonwatch.core.units.feed import Feed
+from wagonwatch.core.units.jumps import LATEST, STEADY, WATCHED, next_report_of_note
+from wagonwatch.core.units.runs import Jump, Report, Run, Trial, UnitEvidence
+
+
+class Switch(NamedTuple):
+    """From this report on, its wagon's feed is in `unit`."""
+
+    report: Report
+    unit: str
+
+    def since(self, bucket: int) -> int:
+        """The start of the report's bucket if that holds nothing earlier, so that it has one unit."""
+        start = self.report.time // bucket * bucket
+        return start if self.report.earlier_time < start else self.report.time
+
+
+class Finding(NamedTuple):
+    """What the event in `row` has shown. The reading then has this history."""
+
+    row: int
+    history: UnitHistory
+    switches: list[Switch]
+    # Given if earlier reports were judged in another unit than they are now.
+    change: UnitChange | None = None
+
+
+def report_times(events: Rows) -> Ints:
+    """NEVER for the events that give no readings."""
+    return np.where((events["stream"] == TELEMETRY) & ~events["cancelled"], events["time"], NEVER)
+
+
+class UnitJudge:
+    """It keeps the runs and trials of `evidence` up to date. With none, it looks for no new change."""
+
+    def __init__(
+        self,
+        feeds: list[Feed],
+        wagon_ids: Sequence[str],
+        slots: dict[str, int],
+        evidence: UnitEvidence | None,
+    ) -> None:
+        self.feeds = feeds
+        self._wagon_ids = wagon_ids
+        self._slots = slots
+        self._finds_changes = evidence is not None
+        self._evidence = evidence or UnitEvidence()
+        # For each wagon and feed. It has room for more wagons than there are.
+        self.latest = np.empty((0, len(feeds)), LATEST)
+        self._make_room()
+        self._watched = np.zeros(len(feeds), WATCHED)
+        for j, feed in enumerate(feeds):
+            self._describe(j)
+            for run in self._runs_of(feed):
+                known = [slots[wagon_id] for wagon_id in run.jumps if wagon_id in slots]
+                self.latest["is_in_run"][known, j] = True
+
+    def scan(self, slots: Ints, times: Ints, values: Floats) -> list[Finding]:
+        """What these events show, in order. `times` are their `report_times`."""
+        self._make_room()
+        found: list[Finding] = []
+        row = j = 0
+        while True:
+            row, j, vote = next_report_of_note(self._watched, self.latest, slots, times, values, row, j)
+            if row == len(times):
+                return found
+            slot = int(slots[row])
+            report = self._take_report(j, slot, int(times[row]), float(values[row, self.feeds[j].column]))
+            for finding in self._weigh(row, j, report, vote):
+                found.append(finding)
+                for switch in finding.switches:
+                    own = self.latest[self._slots[switch.report.wagon_id], j]
+                    own["unit"] = UNIT_NAMES.index(switch.unit)
+            runs = self._runs_of(self.feeds[j])
+            self.latest[slot, j]["is_in_run"] = any(report.wagon_id in run.jumps for run in runs)
+            self._describe(j)
+            j += 1
+
+    def _make_room(self) -> None:
+        if len(self.latest) < len(self._wagon_ids):
+            latest = np.zeros((2 * len(self._wagon_ids), len(self.feeds)), LATEST)
+            latest["time"] = NEVER
+            latest[: len(self.latest)] = self.latest
+            self.latest = latest
+
+    def _runs_of(self, feed: Feed) -> list[Run]:
+        run = self._evidence.runs.get(feed.reading)
+        trial = self._evidence.trials.get(feed.reading)
+        return [own for own in (run, trial and trial.run) if own]
+
+    def _describe(self, j: int) -> None:
+        """Tell the kernel of feed number `j`."""
+        feed = self.feeds[j]
+        changes = feed.history.changes
+        run = self._evidence.runs.get(feed.reading)
+        watched = self._watched[j]
+        watched["column"] = feed.column
+        watched["low"] = feed.history.low
+        watched["high"] = feed.history.high
+        watched["changes"] = len(changes)
+        for i, change in enumerate(changes):
+            watched["after"][i] = change.after
+            watched["since"][i] = change.since
+        watched["is_temperature"] = feed.is_temperature
+        watched["has_run"] = bool(run)
+        watched["has_jumps_in_a_row"] = bool(run and any(jump.is_in_a_row for jump in run.jumps.values()))
+
+    def _take_report(self, j: int, slot: int, time: int, value: float) -> Report:
+        history = self.feeds[j].history
+        earlier_time, earlier_value, number, is_in_run = self.latest[slot, j].item()
+        self.latest[slot, j] = (time, value, number, is_in_run)
+        unit = UNIT_NAMES[number]
+        is_error_code = not history.low <= earlier_value <= history.high and earlier_value in SENTINELS
+        if earlier_time == NEVER or is_error_code:
+            earlier_time = NEVER
+            earlier_value = UNITS[unit].of(history.usual)
+        return Report(self._wagon_ids[slot], time, value, earlier_time, earlier_value, unit)
+
+    def _weigh(self, row: int, j: int, report: Report, vote: int) -> Iterator[Finding]:
+        feed = self.feeds[j]
+        change = feed.history.last_change_before(report.time)
+        has_followed = bool(change and feed.follows(report, change))
+        has_gone_back = not has_followed and vote != STEADY and feed.has_gone_back(report)
+        if has_followed or has_gone_back:
+            unit = change.unit if change and has_followed else ORIGINAL
+            yield Finding(row, feed.history, [Switch(report, unit)])
+        if not self._finds_changes:
+            return
+        if change and feed.reading in self._evidence.trials:
+            yield from self._continue_trial(row, j, report, change, has_followed)
+        run = self._evidence.runs.pop(feed.reading, None) or Run()
+        if report.wagon_id in run.jumps:
+            _hear_again(feed, run, report)
+        elif has_followed or not report.has_level:
+            pass
+        elif vote == STEADY:
+            run.note_ordinary_report()
+        else:
+            run.add(_jump(feed, report, UNIT_NAMES[vote] if vote >= 0 else None, has_gone_back))
+        if run.is_plausible:
+            yield from self._judge_run(row, j, run)
+
+    def _count_fitted(self, j: int) -> int:
+        return int(np.count_nonzero(self.latest["time"][:, j] != NEVER))
+
+    def _judge_run(self, row: int, j: int, run: Run) -> Iterator[Finding]:
+        reading = self.feeds[j].reading
+        count_fitted = partial(self._count_fitted, j)
+        if run.proves_change(count_fitted):
+            is_fleet_wide = all(jump.is_in_a_row for jump in run.fitting)
+            self._evidence.trials.pop(reading, None)
+            yield self._adopt(row, j, run, list(run.jumps.values()), is_fleet_wide)
+        elif run.suggests_fleet_wide_change(count_fitted):
+            self._evidence.trials[reading] = Trial(run.unit, run)
+            in_a_row = [jump for jump in run.jumps.values() if jump.is_in_a_row]
+            yield self._adopt(row, j, run, in_a_row, is_fleet_wide=True)
+        else:
+            self._evidence.runs[reading] = run
+
+    def _adopt(self, row: int, j: int, run: Run, jumps: list[Jump], is_fleet_wide: bool) -> Finding:
+        """Take these of the run's jumps for a change."""
+        history = self.feeds[j].history
+        unit = run.unit
+        fitting = [jump.report for jump in jumps if jump.unit == unit]
+        since = min(report.time for report in fitting)
+        after = min(max(report.earlier_time for report in fitting), since - 1)
+        change = UnitChange(history.reading, after, since, unit, is_fleet_wide)
+        if not history.changes:
+            levels = (in_original(report.earlier_value, report.present_unit) for report in fitting)
+            history = replace(history, usual=median(levels))
+        self.feeds[j] = replace(self.feeds[j], history=history.with_change(change))
+        return Finding(row, self.feeds[j].history, self._followers(j, jumps, change), change)
+
+    def _followers(self, j: int, jumps: list[Jump], change: UnitChange) -> list[Switch]:
+        """Of these wagons, those that have made the change and are not yet read in its unit."""
+        feed = self.feeds[j]
+        return [
+            Switch(jump.report, change.unit)
+            for jump in jumps
+            if (jump.unit == change.unit or feed.follows(jump.report, change))
+            and self._unit_of(jump.report.wagon_id, j) not in (change.unit, None)
+        ]
+
+    def _unit_of(self, wagon_id: str, j: int) -> str | None:
+        slot = self._slots.get(wagon_id)
+        return None if slot is None else UNIT_NAMES[self.latest[slot, j]["unit"]]
+
+    def _continue_trial(
+        self, row: int, j: int, report: Report, change: UnitChange, has_followed: bool
+    ) -> Iterator[Finding]:
+        feed = self.feeds[j]
+        trial = self._evidence.trials.pop(feed.reading)
+        run = trial.run
+        if change.unit != trial.unit:
+            pass
+        elif report.wagon_id in run.jumps:
+            _hear_again(feed, run, report)
+        elif has_followed:
+            run.jumps[report.wagon_id] = _jump(feed, report, trial.unit)
+        elif report.has_level and report.earlier_time < change.since and report.present_unit != trial.unit:
+            trial.holdouts += 1
+        jumps = list(run.jumps.values())
+        if trial.has_failed:
+            # It was not the fleet's, so its values may be true. The wagons may yet prove it by staying.
+            history = feed.history.without_last_change_to(trial.unit)
+            self.feeds[j] = replace(feed, history=history)
+            run.note_ordinary_report()
+            self._evidence.runs[feed.reading] = run
+            converted = (
+                jump.report for jump in jumps if self._unit_of(jump.report.wagon_id, j) == trial.unit
+            )
+            switches = [Switch(own, own.present_unit) for own in converted]
+            yield Finding(row, history, switches, replace(change, unit=history.unit))
+        elif change.unit == trial.unit and run.proves_change(partial(self._count_fitted, j)):
+            if switches := self._followers(j, jumps, change):
+                yield Finding(row, feed.history, switches, change)
+        elif jumps:
+            self._evidence.trials[feed.reading] = trial
+
+
+def _jump(feed: Feed, report: Report, unit: str | None, has_gone_back: bool = False) -> Jump:
+    is_telling = has_gone_back or not feed.is_familiar(report.value, report.present_unit)
+    is_unmistakable = report.present_unit == ORIGINAL and unit in feed.unmistakable_units
+    return Jump(report, unit, is_telling, is_safe=has_gone_back or is_unmistakable)
+
+
+def _hear_again(feed: Feed, run: Run, report: Report) -> None:
+    """A wagon that falls back to its earlier values leaves the run."""
+    jump = run.jumps[report.wagon_id]
+    if abs(report.value - jump.report.earlier_value) < abs(report.value - jump.report.value):
+        del run.jumps[report.wagon_id]
+    elif jump.unit and feed.keeps_level(jump.report, report.value, jump.unit):
+        jump.reports += 1
+        jump.heard = report.time
+        jump.is_telling |= not feed.is_familiar(report.value, jump.report.present_unit)
