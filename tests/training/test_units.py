@@ -1,15 +1,20 @@
 """Training on a simulated history in which the bearings' feed changes to Fahrenheit."""
 
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
 
 from tests.shares.cutting import in_shares
 from tests.training.fleets import run
+from wagonwatch.adapters.files.history import History
+from wagonwatch.adapters.files.shares import Shares
 from wagonwatch.adapters.model_folder import load_model
+from wagonwatch.adapters.shares.timelines import to_timelines
+from wagonwatch.core.config.fleet import parse_fleet
 from wagonwatch.local.simulator import write_simulation
+from wagonwatch.offline.units import find_changes
 
 BEARING = "bearing_temp_c"
 CHANGE = "2025-09-01"
@@ -54,6 +59,21 @@ def test_features_are_those_of_the_unchanged_history_also_in_shares(plain, tmp_p
     assert table("features", data, tmp_path / "whole.csv") == expected
     with in_shares(6000):
         assert table("features", data, tmp_path / "shares.csv") == expected
+
+
+def test_a_load_that_swings_tenfold_is_no_change_of_unit():
+    fleet = parse_fleet('[features]\nload = { type = "last", reading = "load_t" }')
+    rows = [
+        {
+            "wagon_id": f"W{wagon}",
+            "time": datetime(2025, 1, 1, wagon, tzinfo=UTC) + timedelta(days=day),
+            "load_t": (6 + wagon / 10) * (10 if day // 4 % 2 else 1),
+        }
+        for day in range(200)
+        for wagon in range(20)
+    ]
+    history = Shares.of(History(telemetry=pl.DataFrame(rows)))
+    assert find_changes(fleet, to_timelines(history, fleet)) == ()
 
 
 def test_the_model_is_in_the_original_unit_and_converts_what_the_feed_now_sends(plain, tmp_path):

@@ -16,7 +16,7 @@ from wagonwatch.core.features.types.sensors import Last
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.state.layout import Layout
 from wagonwatch.core.state.plausibility import SENTINELS
-from wagonwatch.core.times import NEVER, to_iso
+from wagonwatch.core.times import DAY, NEVER, to_iso
 from wagonwatch.core.units.changes import UnitHistory, Units
 from wagonwatch.core.units.conversions import ORIGINAL, STEPS_IN_ONE, TEMPERATURE_UNITS, conversion
 from wagonwatch.core.units.feed import Feed
@@ -29,6 +29,8 @@ _LEAST_SAMPLE_WAGONS = 100
 # A reading's range is first taken from each of these shares of its earliest reports, of which one must
 # end before the change.
 _EARLY_SHARES = (0.5, 0.1, 0.01)
+# A shorter time may not show how far a reading swings by itself, as a load does.
+_LEAST_EARLIER = 7 * DAY
 # From `time` on, this conversion brings the wagon's readings to the wanted unit.
 _PERIODS = pl.Schema({"wagon": pl.Int64(), "time": pl.Int64(), "scale": pl.Float64(), "offset": pl.Float64()})
 
@@ -102,11 +104,12 @@ def _history_of(
 ) -> UnitHistory | None:
     """With no model to give the reading's range, that of the reports before the first change stands in."""
     judge = partial(_judge_by_range_of, fleet, reading, wagon_ids, reports)
-    for share in _EARLY_SHARES:
-        guess = judge(reports.values[: round(share * len(reports.values))])
-        history = guess and judge(reports.values[reports.times <= guess.changes[0].after])
-        if history:
-            return history
+    guesses = (judge(reports.values[: round(share * len(reports.values))]) for share in _EARLY_SHARES)
+    for moment in sorted({guess.changes[0].after for guess in guesses if guess}):
+        if moment - reports.times.min() >= _LEAST_EARLIER:
+            history = judge(reports.values[reports.times <= moment])
+            if history:
+                return history
     return None
 
 
