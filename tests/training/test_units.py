@@ -8,10 +8,8 @@ import pytest
 
 from tests.shares.cutting import in_shares
 from tests.training.fleets import run
-from wagonwatch.adapters.files.history import History
-from wagonwatch.adapters.files.shares import Shares
+from wagonwatch.adapters.files.data_folder import open_timeline
 from wagonwatch.adapters.model_folder import load_model
-from wagonwatch.adapters.shares.timelines import to_timelines
 from wagonwatch.core.config.fleet import parse_fleet
 from wagonwatch.local.simulator import write_simulation
 from wagonwatch.offline.units import find_changes
@@ -61,7 +59,7 @@ def test_features_are_those_of_the_unchanged_history_also_in_shares(plain, tmp_p
         assert table("features", data, tmp_path / "shares.csv") == expected
 
 
-def test_a_load_that_swings_tenfold_is_no_change_of_unit():
+def test_a_load_that_swings_tenfold_is_no_change_of_unit(tmp_path):
     fleet = parse_fleet('[features]\nload = { type = "last", reading = "load_t" }')
     rows = [
         {
@@ -72,8 +70,9 @@ def test_a_load_that_swings_tenfold_is_no_change_of_unit():
         for day in range(200)
         for wagon in range(20)
     ]
-    history = Shares.of(History(telemetry=pl.DataFrame(rows)))
-    assert find_changes(fleet, to_timelines(history, fleet)) == ()
+    pl.DataFrame(rows).write_csv(tmp_path / "telemetry.csv")
+    timelines = open_timeline(tmp_path, fleet)
+    assert (timelines.events, find_changes(fleet, timelines)) == (len(rows), ())
 
 
 def test_the_model_is_in_the_original_unit_and_converts_what_the_feed_now_sends(plain, tmp_path):
