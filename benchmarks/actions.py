@@ -22,7 +22,7 @@ from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.times import to_micros
 from wagonwatch.local.simulator import Simulation, simulate
 from wagonwatch.offline.replay import replay
-from wagonwatch.offline.training import train
+from wagonwatch.offline.training.pipeline import train
 
 BRAKE = "brake_pressure_bar"
 BEARING = "bearing_temp_c"

@@ -26,8 +26,8 @@ from wagonwatch.core.spelling import category_key
 from wagonwatch.core.times import parse_time, to_micros
 from wagonwatch.local.simulator import Simulation, simulate
 from wagonwatch.offline.replay import replay
-from wagonwatch.offline.training import train
 from wagonwatch.offline.training.further_quality import measure_further
+from wagonwatch.offline.training.pipeline import train
 from wagonwatch.offline.training.table import Labelled, labelled_table
 
 # The rivals read every feature and every row, with settings that suit a table of this size.

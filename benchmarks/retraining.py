@@ -20,7 +20,7 @@ from wagonwatch.core.times import parse_time
 from wagonwatch.local.simulator import write_simulation
 from wagonwatch.offline.retrain.result import Retraining
 from wagonwatch.offline.retrain.run import retrain
-from wagonwatch.offline.training import train
+from wagonwatch.offline.training.pipeline import train
 
 DAYS = 540
 CHANGE = "2025-04-01"

@@ -37,7 +37,7 @@ from wagonwatch.core.state.record import read_head
 from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import DAY, to_micros
 from wagonwatch.local.simulator import simulate
-from wagonwatch.offline.training import train
+from wagonwatch.offline.training.pipeline import train
 from wagonwatch.offline.training.table import labelled_table
 
 WAGONS, DAYS, LIVE_DAYS = 5000, 600, 20

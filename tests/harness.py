@@ -17,7 +17,7 @@ from wagonwatch.adapters.model_folder import load_model, write_model
 from wagonwatch.local.processes import Child
 from wagonwatch.local.services import environment
 from wagonwatch.local.simulator import write_simulation
-from wagonwatch.offline.training import train
+from wagonwatch.offline.training.pipeline import train
 
 WAGONWATCH = [sys.executable, "-m", "wagonwatch"]
 

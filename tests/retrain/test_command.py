@@ -15,7 +15,7 @@ from wagonwatch.core.times import NEVER, parse_time
 from wagonwatch.local.services import environment
 from wagonwatch.local.simulator import write_simulation
 from wagonwatch.offline.retrain import run as retraining
-from wagonwatch.offline.training import train
+from wagonwatch.offline.training.pipeline import train
 
 CHANGE = "2025-05-01"
 FEATURES = ["depot", "km_since_wheelset_work", "km_since_bearing_work", "days_since_last_interv"]

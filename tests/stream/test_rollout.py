@@ -18,7 +18,7 @@ from wagonwatch.admin.rollout import make_live, roll_back
 from wagonwatch.core.config.fleet import parse_fleet
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.state.layout import REMEMBERED
-from wagonwatch.offline.training import train
+from wagonwatch.offline.training.pipeline import train
 
 WITHIN_THE_STATE = """
 [features.shocks_max_3d]

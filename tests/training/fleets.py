@@ -10,7 +10,7 @@ from wagonwatch.adapters.files import read_fleet
 from wagonwatch.adapters.files.data_folder import open_timeline
 from wagonwatch.cli import main
 from wagonwatch.core.times import to_micros
-from wagonwatch.offline.training import train
+from wagonwatch.offline.training.pipeline import train
 
 START = datetime(2020, 1, 1, tzinfo=UTC)
 DEPOTS = {"Somain": 0.0, "Miramas": 1.5, "Woippy": -1.0}

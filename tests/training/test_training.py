@@ -12,9 +12,10 @@ from tests.training.fleets import TOML, day, micros, opened, planted, run, score
 from wagonwatch.adapters.model_folder import load_model, model_id, open_model, open_trial
 from wagonwatch.core.config.fleet import parse_fleet
 from wagonwatch.core.model.risk_model import to_risk
+from wagonwatch.core.model.simple_rule import rule_risk
 from wagonwatch.core.times import DAY, parse_time
 from wagonwatch.offline.training.calibration import fit_line
-from wagonwatch.offline.training.rule import best_rule, rule_ranking, rule_risk
+from wagonwatch.offline.training.rule import best_rule, rule_ranking
 from wagonwatch.offline.training.split import validation_folds
 from wagonwatch.offline.training.summary import summarise
 from wagonwatch.offline.training.table import labelled_table

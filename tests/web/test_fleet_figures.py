@@ -20,7 +20,7 @@ from wagonwatch.core.alerts.wording import Wording
 from wagonwatch.core.model.card import InputProfile
 from wagonwatch.core.spelling import category_key
 from wagonwatch.local.services import prepare
-from wagonwatch.offline.training import train
+from wagonwatch.offline.training.pipeline import train
 from wagonwatch.web.api.drift import _measure, compare
 from wagonwatch.web.services.sample import Sampling
 

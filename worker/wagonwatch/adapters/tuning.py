@@ -1,5 +1,6 @@
-"""Setting up a process that works through batches of messages."""
+"""Setting up a process for speed."""
 
+import atexit
 import ctypes
 import gc
 import platform
@@ -10,7 +11,17 @@ _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 
 
+def collect_garbage_seldom() -> None:
+    """Imports make many objects that last to the end.
+
+    Searching them for garbage, again and again and on the way out, takes a third of a short command's time.
+    """
+    gc.set_threshold(250_000)
+    atexit.register(gc.freeze)
+
+
 def tune_process() -> None:
+    """For one that works through batches of messages."""
     # Batches are many small objects with no cycles, which would set off needless collections.
     gc.freeze()
     gc.set_threshold(250_000, 20, 100)

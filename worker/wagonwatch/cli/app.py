@@ -1,8 +1,6 @@
 """The root command, and the arguments that commands share."""
 
-import atexit
 import functools
-import gc
 import os
 from collections.abc import Callable, Coroutine
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
+from wagonwatch.adapters.tuning import collect_garbage_seldom
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.languages import LANGUAGES
 
@@ -81,10 +80,7 @@ def main() -> None:
     """Explained failure-risk alerts for freight-wagon fleets."""
     # LightGBM's threads would spin while they wait for each other, which on shared cores is most of the time.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-    # Imports make many objects that last to the end. Searching them for garbage, again and again and once
-    # more on the way out, would take a third of a short command's time.
-    gc.set_threshold(250_000)
-    atexit.register(gc.freeze)
+    collect_garbage_seldom()
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:

@@ -142,5 +142,5 @@ def _messages(
     for output in replay(engine, share.events, start, end, span, refused):
         rows = [(message.alert_state.as_of, message.wagon_id, message.body) for message in output.messages]
         if rows:
-            tables.append(pl.DataFrame(rows, _MESSAGES, orient="row"))
+            tables.append(pl.DataFrame(list(zip(*rows, strict=True)), _MESSAGES, orient="col"))
     return pl.concat(tables).sort(_ORDER, maintain_order=True), refused

@@ -16,8 +16,10 @@ from wagonwatch.adapters.files.wagon_hash import HASHES, wagon_hashes
 from wagonwatch.adapters.shares.runner import Result, Runner
 from wagonwatch.core.events.batch import Ints
 
-# A history of up to twice this many rows is one share. A longer one has about this many in each.
+# A history of up to twice this many rows is one share. A longer one has up to about this many in each.
 SHARE_ROWS = 1_000_000
+# Shares come in multiples of this, so that on two or four cores none is left to be worked on alone.
+_SHARES_A_ROUND = 4
 # Shares begin and end where bins do. Bins are equal ranges of hashes.
 BINS = 2**14
 BIN_WIDTH = len(HASHES) // BINS
@@ -105,7 +107,7 @@ def is_small(rows: int) -> bool:
 
 def cut(source: Source, rows: int, rows_by_bin: Ints | None = None) -> list[Share]:
     """Shares of about equal size. Without `rows_by_bin`, the rows are taken to be spread evenly."""
-    count = 1 if is_small(rows) else math.ceil(rows / SHARE_ROWS)
+    count = 1 if is_small(rows) else _SHARES_A_ROUND * math.ceil(rows / SHARE_ROWS / _SHARES_A_ROUND)
     up_to_bin = np.arange(1, BINS + 1) if rows_by_bin is None else rows_by_bin.cumsum()
     inner = up_to_bin.searchsorted(np.arange(1, count) * up_to_bin[-1] / count) + 1
     edges = sorted({0, *inner.tolist(), BINS})

@@ -21,6 +21,7 @@ from typing import Any, Self, TypeVar
 import cloudpickle
 
 from wagonwatch.adapters.terminal.progress import giving_notices_once, holding_notices, notice, progress
+from wagonwatch.adapters.tuning import collect_garbage_seldom
 from wagonwatch.core.errors import UserError
 
 Item = TypeVar("Item")
@@ -195,6 +196,7 @@ def _exit_on_signal(number: int, _frame: FrameType | None) -> None:
 
 
 def _start_process(scratch: Path) -> None:
+    collect_garbage_seldom()
     # Ctrl-C reaches every process. The command alone answers it, and stops the others.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Each process has a core to itself. Polars reads this when it is first used.

@@ -17,6 +17,7 @@ from wagonwatch.adapters.files.repeats import Oddities, Repeats
 from wagonwatch.adapters.files.shares import Share, Shares, first_hashes, is_among, overlap
 from wagonwatch.adapters.files.wagon_hash import HASHES
 from wagonwatch.adapters.shares.runner import Result, Runner
+from wagonwatch.adapters.shares.saved_events import SavedEvents
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Events, Ints
@@ -26,6 +27,11 @@ from wagonwatch.core.spelling import category_key
 from wagonwatch.core.state.layout import Layout
 from wagonwatch.core.times import FOREVER, MAX_AHEAD, NEVER
 from wagonwatch.core.units.changes import Units
+
+# A longer history is encoded again for each pass, since its events would take too much of the scratch folder.
+_MOST_SHARES_SAVED = 8
+
+_Hold = Callable[[Events], Events | SavedEvents | None]
 
 
 @dataclass(frozen=True)
@@ -82,8 +88,10 @@ class _Part:
     # Its wagons in order, and each one's number in the fleet.
     wagon_ids: pl.Series
     numbers: Ints
-    # A history of one share is encoded only once.
-    held: Events | None
+    # Its events, if they need not be encoded again: in memory for a history of one share, or else in files.
+    held: Events | SavedEvents | None
+    # Whether those have repeats that `without_repeats` has since been asked to leave out.
+    awaits_merging: bool = False
 
 
 @dataclass(frozen=True)
@@ -106,7 +114,7 @@ class _Survey:
     oddities: Oddities
     patience: int
     category_texts: Counter[str]
-    held: Events | None
+    held: Events | SavedEvents | None
 
 
 @dataclass(frozen=True)
@@ -184,11 +192,14 @@ class Timelines:
 
     def without_repeats(self) -> "Timelines":
         """For a history that was opened with its repeats."""
-        parts = [replace(part, held=part.held and self._merged(part.held)) for part in self._parts]
-        return replace(self._with(keeps_repeats=False), _parts=parts)
+        return replace(self._with(keeps_repeats=False), _parts=list(map(self._merged, self._parts)))
 
-    def _merged(self, events: Events) -> Events:
-        return Repeats(replace(events, rows=events.rows.copy())).removed(self.layout)
+    def _merged(self, part: _Part) -> _Part:
+        if not isinstance(part.held, Events):
+            return replace(part, awaits_merging=True)
+        return replace(
+            part, held=Repeats(replace(part.held, rows=part.held.rows.copy())).removed(self.layout)
+        )
 
     def _with(self, **changes: object) -> "Timelines":
         return replace(self, _recipe=replace(self._recipe, **changes))  # type: ignore[arg-type]
@@ -213,8 +224,9 @@ def to_timelines(
 ) -> Timelines:
     """The events that count: none from the far future, and no repeats unless an engine is to merge them."""
     recipe = _Recipe(fleet, layout or fleet.layout, real_time() + MAX_AHEAD, keep_repeats)
-    holds = len(history.shares) == 1 and not history.runner.is_remote
-    surveys = list(history.map(partial(_survey, recipe, holds), "Checking the events", brief=True))
+    surveys = list(
+        history.map(partial(_survey, recipe, _way_to_hold(history)), "Checking the events", brief=True)
+    )
     sum((survey.oddities for survey in surveys), Oddities()).report()
     if not any(survey.extent.events for survey in surveys):
         raise UserError("The data folder holds no events.")
@@ -247,7 +259,15 @@ def dated_span(events: Events) -> tuple[int, int]:
     return (int(dated[0]), int(dated[-1])) if len(dated) else (NEVER, NEVER)
 
 
-def _survey(recipe: _Recipe, holds: bool, history: History) -> _Survey:
+def _way_to_hold(history: Shares) -> _Hold | None:
+    if history.runner.is_remote or len(history.shares) > _MOST_SHARES_SAVED:
+        return None
+    if len(history.shares) == 1:
+        return lambda events: events
+    return partial(SavedEvents.save, folder=history.runner.scratch)
+
+
+def _survey(recipe: _Recipe, hold: _Hold | None, history: History) -> _Survey:
     events, oddities, patience = recipe.encode(history)
     return _Survey(
         wagon_ids=pl.Series(events.wagon_ids, dtype=pl.String),
@@ -255,7 +275,7 @@ def _survey(recipe: _Recipe, holds: bool, history: History) -> _Survey:
         oddities=oddities,
         patience=patience,
         category_texts=category_texts(history, recipe.layout),
-        held=events if holds else None,
+        held=hold(events) if hold else None,
     )
 
 
@@ -278,6 +298,10 @@ def _of_timeline(function: Callable[[ShareTimeline], Result], recipe: _Recipe, p
     events = part.held
     if events is None:
         events = _read_again(recipe, part)
+    elif isinstance(events, SavedEvents):
+        events = events.open(part.wagon_ids.to_list())
+        if part.awaits_merging:
+            events = Repeats(events).removed(recipe.layout)
     events = replace(recipe.chosen(events), categories=dict(recipe.categories))
     return function(ShareTimeline(recipe.layout, events, recipe.patience, part.numbers))
 

@@ -5,20 +5,18 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple
-
-import polars as pl
+from typing import Any, Literal
 
 from wagonwatch.adapters.files.shares import Shares
-from wagonwatch.adapters.shares.timelines import ShareTimeline, to_timelines
+from wagonwatch.adapters.shares.timelines import to_timelines
 from wagonwatch.core.model.card import Thresholds, logit, sigmoid
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.times import DAY, parse_time, to_iso
 from wagonwatch.offline.backtest.facts import Facts, judged_period, nothing_to_judge
 from wagonwatch.offline.backtest.parts import judge_parts
-from wagonwatch.offline.backtest.scores import ALERTS, Side, run_lifecycle, score_history
+from wagonwatch.offline.backtest.scores import ALERTS, Side
+from wagonwatch.offline.backtest.share import Run, judge_share
 from wagonwatch.offline.backtest.tally import (
-    Counts,
     Tally,
     alert_visits,
     count_visits,
@@ -31,7 +29,6 @@ from wagonwatch.offline.training.outcomes import FailureHistory
 BACKTEST_FORMAT = 1
 
 Policy = Side | Literal["interval", "none"]
-Run = tuple[Side, Thresholds]
 
 _ODDS_FACTORS = (1 / 8, 1 / 4, 1 / 2, 2 / 3, 3 / 2, 2, 4, 8)
 _HORIZONS_BETWEEN_VISITS = (1, 2, 3, 6, 12)
@@ -143,7 +140,7 @@ def backtest(
     if model.card.rule:
         runs += [("rule", step) for step in steps]
     span = (timelines.first, timelines.last)
-    judge = partial(_judge_share, model, runs, outcomes.failures, period, span)
+    judge = partial(judge_share, model, runs, outcomes.failures, period, span)
     shares = list(timelines.map(judge, "Scoring the history"))
     report_refused(sum((share.refused for share in shares), Counter()))
     facts_by_share = [share.facts for share in shares]
@@ -161,28 +158,6 @@ def backtest(
     lines.append(PolicyResult("none", None, tally([count_visits(no_visits, facts)])))
     further = judge_parts(model, timelines, outcomes, facts) if with_parts else {}
     return Backtest(model, facts, costs or costs_of(model), lines, _warnings(model, facts), further)
-
-
-class _JudgedShare(NamedTuple):
-    facts: Facts
-    # For each run.
-    counts: list[Counts]
-    refused: Counter[int]
-
-
-def _judge_share(
-    model: RiskModel,
-    runs: list[Run],
-    failures: pl.DataFrame,
-    period: tuple[int, int],
-    span: tuple[int, int],
-    share: ShareTimeline,
-) -> _JudgedShare:
-    facts = Facts.of(model.fleet, share, failures, *period)
-    refused: Counter[int] = Counter()
-    scores = score_history(model, share.events, *period, [step for _, step in runs], span, refused)
-    alerts = (share.in_fleet(run_lifecycle(model, scores, side, step)) for side, step in runs)
-    return _JudgedShare(facts, [count_visits(alert_visits(own, facts), facts) for own in alerts], refused)
 
 
 def _as_deployed(lines: list[PolicyResult]) -> PolicyResult:

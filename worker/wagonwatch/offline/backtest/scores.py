@@ -16,12 +16,12 @@ from wagonwatch.core.events.batch import Events
 from wagonwatch.core.model.card import Thresholds
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.model.scoring import ScoredBatch
+from wagonwatch.core.model.simple_rule import rule_risk
 from wagonwatch.core.runtime import ModelRuntime
-from wagonwatch.core.state.record import Rows
+from wagonwatch.core.state.record import Rows, join_rows
 from wagonwatch.core.state.service import NO_VISIT
 from wagonwatch.core.times import FOREVER
 from wagonwatch.offline.replay import replay
-from wagonwatch.offline.training.rule import rule_risk
 
 # What may raise an alert: the model's risk, the simple rule's risk, the rules of `fleet.toml`, or these and
 # the model together, as in the worker.
@@ -99,12 +99,17 @@ def run_lifecycle(model: RiskModel, scores: Rows, side: Side, thresholds: Thresh
     variant = copy.copy(model)
     variant.card = model.card.model_copy(update={"thresholds": thresholds})
     lifecycle = Lifecycle(variant)
-    rows = _thin(_as_seen_by(side, scores), lifecycle, [thresholds])
+    rows = _thin(_from_first_high(scores, side, thresholds), lifecycle, [thresholds])
     alert_states: dict[int, AlertState] = {}
     alerts: list[tuple[int, int, int, str | None]] = []
-    observations = map(Observation._make, rows[list(Observation._fields)].tolist())
-    for wagon, seen in zip(rows["wagon"].tolist(), observations, strict=True):
-        alert_state, transition = lifecycle.on_score(alert_states.get(wagon), seen)
+    observed = zip(*(rows[name].tolist() for name in Observation._fields), strict=True)
+    could_raise = _could_raise(rows, side, thresholds).tolist()
+    for wagon, is_high, fields in zip(rows["wagon"].tolist(), could_raise, observed, strict=True):
+        alert_state = alert_states.get(wagon)
+        if not (is_high or (alert_state and alert_state.is_open)):
+            continue
+        seen = Observation._make(fields)
+        alert_state, transition = lifecycle.on_score(alert_state, seen)
         if transition:
             raised_at = alert_state.raised_at if alert_state and transition.step != "raised" else seen.as_of
             alert_state = _state_after(transition, raised_at, seen)
@@ -120,9 +125,24 @@ def run_lifecycle(model: RiskModel, scores: Rows, side: Side, thresholds: Thresh
     return pl.DataFrame(alerts, ALERTS, orient="row")
 
 
-def _as_seen_by(side: Side, scores: Rows) -> Rows:
-    """A copy of the scores, less what `side` does not go by."""
-    rows = scores.copy()
+def _could_raise(rows: Rows, side: Side, thresholds: Thresholds) -> Rows:
+    """False only for a score that can raise no alert."""
+    found: Rows = np.zeros(len(rows), bool)
+    if side == "rule":
+        found |= rows["simple_risk"] >= thresholds.raise_at
+    if side in ("model", "together"):
+        found |= np.maximum(rows["risk"], rows["doubted_risk"]) >= thresholds.raise_at
+    if side in ("rules", "together"):
+        found |= rows["rules"] | rows["doubted_rules"] != 0
+    return found
+
+
+def _from_first_high(scores: Rows, side: Side, thresholds: Thresholds) -> Rows:
+    """Each wagon's scores from the first that could raise an alert, less what `side` does not go by."""
+    wagons = np.ascontiguousarray(scores["wagon"])
+    places = np.arange(len(scores))
+    last_high = np.maximum.accumulate(np.where(_could_raise(scores, side, thresholds), places, -1))
+    rows: Rows = scores.compress((last_high >= 0) & (wagons[last_high] == wagons))
     if side == "rule":
         rows["risk"] = rows["simple_risk"]
     if side == "rules":
@@ -131,7 +151,7 @@ def _as_seen_by(side: Side, scores: Rows) -> Rows:
         rows["doubted_risk"] = 0
     if side in ("model", "rule"):
         rows["rules"] = rows["doubted_rules"] = 0
-    rows["simple_risk"] = 0
+    rows["simple_risk"] = rows["risk"]
     return rows
 
 
@@ -160,8 +180,8 @@ def _state_after(transition: Transition, raised_at: int, seen: Observation) -> A
 
 
 def _by_wagon(parts: list[Rows]) -> Rows:
-    rows = np.concatenate(parts)
-    ordered: Rows = rows[np.argsort(rows["wagon"], kind="stable")]
+    rows = join_rows(parts)
+    ordered: Rows = rows.take(np.argsort(rows["wagon"], kind="stable"))
     return ordered
 
 
@@ -178,7 +198,7 @@ def _thin(rows: Rows, lifecycle: Lifecycle, ladder: Sequence[Thresholds]) -> Row
     keep = _with_followers(rows["as_of"], notable, 0)
     if lifecycle.hold_spans:
         keep |= _with_followers(rows["as_of"], rules_changed, max(lifecycle.hold_spans.values()))
-    thinned: Rows = rows[keep]
+    thinned: Rows = rows.compress(keep)
     return thinned
 
 

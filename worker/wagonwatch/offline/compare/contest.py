@@ -16,11 +16,12 @@ from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.model.risk_model import to_risk
+from wagonwatch.core.model.simple_rule import rule_risk
 from wagonwatch.core.times import parse_time
 from wagonwatch.offline.training.fitting import fit_model
 from wagonwatch.offline.training.learner import KINDS, learner
 from wagonwatch.offline.training.metrics import TITLES, measure
-from wagonwatch.offline.training.rule import best_rule, rule_ranking, rule_risk
+from wagonwatch.offline.training.rule import best_rule, rule_ranking
 from wagonwatch.offline.training.split import LEAST_FAILURES, hold_out
 from wagonwatch.offline.training.table import Labelled, known_by, labelled_table
 from wagonwatch.offline.training.thresholds import check_costs

@@ -7,10 +7,11 @@ from wagonwatch.adapters import charts
 from wagonwatch.adapters.charts import Chart, PageSection, Series, Table
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.model.calibration_bands import calibration_bands
+from wagonwatch.core.model.simple_rule import rule_risk
 from wagonwatch.offline.report import words
 from wagonwatch.offline.report.study import Json, Study
 from wagonwatch.offline.training import metrics
-from wagonwatch.offline.training.rule import describe_rule, rule_ranking, rule_risk
+from wagonwatch.offline.training.rule import describe_rule, rule_ranking
 from wagonwatch.offline.training.table import Labelled
 
 _POINTS = 150

@@ -20,8 +20,8 @@ from wagonwatch.offline.retrain.period import recent_since, seen_until
 from wagonwatch.offline.retrain.result import Judgement, Retraining
 from wagonwatch.offline.retrain.verdict import Verdict
 from wagonwatch.offline.shift import assess_history, find_shift
-from wagonwatch.offline.training import train
 from wagonwatch.offline.training.errors import TooLittleError
+from wagonwatch.offline.training.pipeline import train
 from wagonwatch.offline.training.table import known_by
 
 

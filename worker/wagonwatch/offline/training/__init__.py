@@ -1,5 +1,1 @@
-"""From a fleet's history to a calibrated model."""
-
-from wagonwatch.offline.training.pipeline import train
-
-__all__ = ["train"]
+"""From a fleet's history to a calibrated model. `pipeline.py` has the steps."""

@@ -13,6 +13,7 @@ from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.features.snapshots import Snapshots
 from wagonwatch.core.model.card import CARD, ModelCard
 from wagonwatch.core.model.risk_model import RiskModel
+from wagonwatch.core.model.simple_rule import rule_risk
 from wagonwatch.core.times import NEVER, to_iso
 from wagonwatch.offline.training.downtime import learn_down_days
 from wagonwatch.offline.training.feeds import profile_feeds
@@ -20,7 +21,7 @@ from wagonwatch.offline.training.fitting import Fitted, fit_model
 from wagonwatch.offline.training.further import add_further
 from wagonwatch.offline.training.further_quality import measure_further
 from wagonwatch.offline.training.metrics import at_threshold, measure
-from wagonwatch.offline.training.rule import best_rule, rule_ranking, rule_risk
+from wagonwatch.offline.training.rule import best_rule, rule_ranking
 from wagonwatch.offline.training.split import hold_out
 from wagonwatch.offline.training.table import Labelled, known_by, labelled_table
 from wagonwatch.offline.training.thresholds import check_costs

@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.events.batch import Floats, Ints
 from wagonwatch.core.model.card import ModelCard, Rule
-from wagonwatch.core.spelling import category_key
+from wagonwatch.core.model.simple_rule import rule_risk
 from wagonwatch.offline.training.outcomes import Flags
 from wagonwatch.offline.training.table import Labelled
 
@@ -60,16 +60,6 @@ def describe_rule(card: ModelCard) -> str:
     if printed != card.rule.feature:
         text += f" `train` named {printed}, which was the best before the held-out period was added."
     return text
-
-
-def rule_risk(rule: Rule, fleet: FleetConfig, values: Floats) -> Floats:
-    column = values[:, fleet.feature_names.index(rule.feature)]
-    if rule.direction is None:
-        risks = dict(zip(map(category_key, rule.categories), rule.risks, strict=True))
-        keys, which = np.unique(column, return_inverse=True)
-        return np.array([risks.get(key, rule.missing_risk) for key in keys])[which]
-    stepped = np.array(rule.risks)[np.searchsorted(rule.steps, column, "right")]
-    return np.where(np.isnan(column), rule.missing_risk, stepped)
 
 
 def rule_ranking(rule: Rule, fleet: FleetConfig, values: Floats) -> Floats:
