@@ -5,12 +5,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import lightgbm
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.treeshap.forests import assert_close, awkward_rows, train, training_data
+from tests.treeshap.forests import Leaf, Split, assert_close, awkward_rows, model_text, train, training_data
 from wagonwatch import TreeShap
 
 ROWS = np.concatenate([training_data(150, seed=1)[0], awkward_rows(50, 6)])
@@ -76,3 +77,28 @@ def test_the_plainest_processor_agrees_and_needs_no_lightgbm(booster, explainer,
     subprocess.run([sys.executable, "-c", ELSEWHERE], cwd=tmp_path, env=environment, check=True)
     expected = np.column_stack([explainer.explain(ROWS), explainer.log_odds(ROWS)])
     assert_close(np.load(tmp_path / "out.npy"), expected)
+
+
+@pytest.mark.parametrize("features", range(5, 32))
+def test_every_number_of_points_is_exact_in_every_layout(features):
+    """Paths of 5 to 31 features need 3 to 15 points, and so every size of grid, in up to three walks."""
+    random = np.random.default_rng(features)
+
+    def split(feature, left, right):
+        return Split(feature, random.normal(1.5), "nan", True, left, right)
+
+    def leaf():
+        return Leaf(random.normal(), int(random.integers(1, 50)))
+
+    tree = leaf()
+    for feature in [*range(features), *random.integers(features, size=6).tolist()]:
+        tree = split(feature, tree, split(feature // 2, leaf(), leaf()) if feature % 3 else leaf())
+    text = model_text([tree], features)
+    rows = random.normal(size=(48, features))
+    explainer = TreeShap.from_text(text)
+    whole = explainer.explain(rows)
+    expected = lightgbm.Booster(model_str=text).predict(rows, pred_contrib=True, num_threads=1)
+    np.testing.assert_allclose(whole, expected, rtol=0, atol=1e-10)
+    for size in (1, 3):
+        parts = [explainer.explain(rows[at : at + size]) for at in range(0, len(rows), size)]
+        assert np.concatenate(parts).tobytes() == whole.tobytes()

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wagonwatch.core.model.trees.predict_kernel import COLUMN, SPLIT
+from wagonwatch.core.model.trees.simd import BITSET_COLUMNS
 
 _Fields = dict[str, str]
 
@@ -177,11 +178,11 @@ def _columns(feature: NDArray[np.int64], decision: NDArray[np.int64]) -> tuple[N
 
 
 def _read_bitsets(trees: list[_Fields], roots: Any, splits: Any, categorical: Any) -> NDArray[np.uint32]:
-    """Give each categorical split its rows of (lowest code, 32 bits).
+    """Give each categorical split its rows of (lowest code, 32 bits, whether more rows follow).
 
     Empty rows are left out, so that large codes cost nothing.
     """
-    bitsets: list[tuple[int, int]] = []
+    bitsets = [(0, 0, False)]  # No set begins here: 0 marks a numeric split.
     owners = np.searchsorted(roots, categorical, side="right") - 1
     for owner, nodes in zip(*_groups(owners, categorical), strict=True):
         tree = [trees[owner]]
@@ -194,16 +195,18 @@ def _read_bitsets(trees: list[_Fields], roots: Any, splits: Any, categorical: An
             np.isin(splits["threshold"][nodes], range(sets)), "a split names an unknown set of categories"
         )
         used = np.flatnonzero(bits)
-        spans = []
+        starts = []
         ends = np.searchsorted(used, bounds).tolist()
         for index in range(sets):
             mine = used[ends[index] : ends[index + 1]]
             found = list(zip(((mine - bounds[index]) * 32).tolist(), bits[mine].tolist(), strict=True))
-            spans.append((len(bitsets), len(bitsets) + max(len(found), 1)))
-            bitsets += found or [(0, 0)]
-        chosen = np.array(spans)[splits["threshold"][nodes].astype(int)]
-        splits["bitset_start"][nodes], splits["bitset_end"][nodes] = chosen.T
-    return np.array(bitsets, np.uint32).reshape(-1, 2)
+            *others, last = found or [(0, 0)]
+            starts.append(len(bitsets))
+            bitsets += [(*row, True) for row in others]
+            bitsets.append((*last, False))
+        splits["bitset"][nodes] = np.array(starts)[splits["threshold"][nodes].astype(int)]
+    splits["threshold"][categorical] = 0.0
+    return np.array(bitsets, np.uint32).reshape(-1, BITSET_COLUMNS)
 
 
 def _groups(keys: NDArray[Any], items: NDArray[Any]) -> tuple[NDArray[Any], list[NDArray[Any]]]:

@@ -1,19 +1,23 @@
 """LightGBM's split rules, and the sum of the leaves that a row reaches."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wagonwatch.core.compiled.jit import helper, kernel
 from wagonwatch.core.model.trees.simd import (
+    ALIGNMENT,
+    MEDIUM,
     WIDE,
     first_lane,
     floats,
-    in_set,
     integers,
     lane_pointer,
+    outside_set,
     where,
+    width_of,
     zeros,
 )
 
@@ -22,18 +26,30 @@ from wagonwatch.core.model.trees.simd import (
 COLUMN = np.dtype([("feature", "i4"), ("categorical", "i4"), ("if_nan", "f8"), ("if_zero", "f8")])
 
 # Children, left then right, count from the tree's root; 0 stands for a leaf. An inner child's value is 0.
-# A categorical split owns the rows `bitset_start:bitset_end` of the forest's bit sets, and at least one.
+# A categorical split's `bitset` is its first row in the forest's bit sets, and its threshold is 0.
+# A numeric split's `bitset` is 0.
 SPLIT = np.dtype(
     [
         ("threshold", "f8"),
         ("values", "f8", 2),
         ("children", "i4", 2),
         ("column", "i4"),
-        ("bitset_start", "i4"),
-        ("bitset_end", "i4"),
+        ("bitset", "u4"),
     ],
     align=True,
 )
+
+
+class SumPlan(NamedTuple):
+    """The model, as `sum_leaves` takes it."""
+
+    columns: NDArray[Any]
+    splits: NDArray[Any]
+    roots: NDArray[np.int64]
+    bitsets: NDArray[np.uint32]
+    constant: float
+    all_splits_from: int  # The fewest rows for which `_decide_all_splits` beats `_walk`.
+
 
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0.
 _NO_CATEGORY = -1.0
@@ -64,14 +80,17 @@ def read_rows(values: Any, columns: Any, rows: Any, start: int, count: int) -> N
 @helper(_nrt=False, inline="always")
 def goes_left(values: Any, split: Any, bitsets: Any) -> Any:
     value = values[split.column]
-    if split.bitset_end:  # Joining the branches on floats is faster than joining them on masks.
-        value = where(in_set(value, bitsets, split.bitset_start, split.bitset_end), -np.inf, np.nan)
+    if split.bitset:  # Joining the branches on floats is faster than joining them on masks.
+        value = outside_set(value, bitsets, split.bitset)
     return value <= split.threshold
 
 
 @helper(_nrt=False)
-def _decide_all_splits(values: Any, below: Any, splits: Any, roots: Any, bitsets: Any) -> None:
-    """Decide every split for all lanes, from the leaves up. The sums end in `below[0]`."""
+def _decide_all_splits(values: Any, plan: Any, rows: Any, start: int, count: int, out: Any) -> None:
+    """Decide every split for all lanes, from the leaves up."""
+    columns, splits, roots, bitsets, constant, _ = plan
+    read_rows(values, columns, rows, start, count)
+    below = values + len(columns)
     total = zeros(values)
     for tree in range(len(roots) - 1):
         root = roots[tree]
@@ -82,12 +101,17 @@ def _decide_all_splits(values: Any, below: Any, splits: Any, roots: Any, bitsets
             right = below[split.children[1]] + split.values[1]
             below[node] = where(goes_left(values, split, bitsets), left, right)
         total = total + below[0]
-    below[0] = total
+    below[0] = total + constant
+    for lane in range(count):
+        out[start + lane] = floats(below)[lane]
 
 
 @helper(_nrt=False)
-def _walk(values: Any, leaves: Any, splits: Any, roots: Any, bitsets: Any) -> float:
+def _walk(values: Any, plan: Any, rows: Any, row: int) -> float:
     """Follow one row down all trees, a level at a time, so that no tree waits for another's loads."""
+    columns, splits, roots, bitsets, constant, _ = plan
+    read_rows(values, columns, rows, row, width_of(values))
+    leaves = values + len(columns)
     trees = len(roots) - 1
     open_trees = integers(leaves + trees)
     open_splits = integers(leaves + 2 * trees)
@@ -110,35 +134,24 @@ def _walk(values: Any, leaves: Any, splits: Any, roots: Any, bitsets: Any) -> fl
     total = 0.0
     for tree in range(trees):
         total += floats(leaves)[tree]
-    return total
+    return float(total + constant)
+
+
+def sum_scratch_size(plan: SumPlan) -> int:
+    """The floats that `sum_leaves` needs: the values, and a tree's splits or three numbers for each tree."""
+    largest_tree = int(np.diff(plan.roots).max(initial=1))
+    return WIDE * len(plan.columns) + max(WIDE * largest_tree, 3 * len(plan.roots)) + ALIGNMENT
 
 
 @kernel(_nrt=False)
-def sum_leaves(
-    rows: Any,
-    columns: Any,
-    splits: Any,
-    roots: Any,
-    bitsets: Any,
-    constant: float,
-    all_splits_from: int,
-    scratch: Any,
-    out: Any,
-) -> None:
+def sum_leaves(plan: Any, rows: Any, scratch: Any, out: Any) -> None:
     """Both ways add the same leaves in the same order, so the choice between them changes no bit."""
-    start = 0
-    while start < len(rows):
+    for start in range(0, len(rows), WIDE):
         count = min(len(rows) - start, WIDE)
-        if count >= all_splits_from:
-            values = lane_pointer(scratch, WIDE)
-            below = values + len(columns)
-            read_rows(values, columns, rows, start, count)
-            _decide_all_splits(values, below, splits, roots, bitsets)
-            for lane in range(count):
-                out[start + lane] = floats(below)[lane] + constant
+        if count < plan.all_splits_from:
+            for row in range(start, start + count):
+                out[row] = _walk(lane_pointer(scratch, 1), plan, rows, row)
+        elif count <= MEDIUM:
+            _decide_all_splits(lane_pointer(scratch, MEDIUM), plan, rows, start, count, out)
         else:
-            count = 1
-            row = lane_pointer(scratch, 1)
-            read_rows(row, columns, rows, start, count)
-            out[start] = _walk(row, row + len(columns), splits, roots, bitsets) + constant
-        start += count
+            _decide_all_splits(lane_pointer(scratch, WIDE), plan, rows, start, count, out)

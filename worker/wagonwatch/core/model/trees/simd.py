@@ -24,6 +24,7 @@ NARROW = 8 if "+avx512f" in _FEATURES else 4
 MEDIUM = 2 * NARROW
 WIDE = 4 * NARROW  # Four registers hide the latency of a multiply-add, and leave enough for the rest.
 ALIGNMENT = 8  # A cache line, in floats. Scratch memory needs this much to spare.
+BITSET_COLUMNS = 3
 
 _DOUBLE, _INT = ir.DoubleType(), ir.IntType(32)
 
@@ -55,7 +56,8 @@ _represent(Mask, lambda width: ir.VectorType(ir.IntType(1), width))
 _represent(LanePointer, lambda width: ir.VectorType(_DOUBLE, width).as_pointer())
 
 
-def _splat(builder: Any, value: Any, width: int) -> Any:
+def splat(builder: Any, value: Any, width: int) -> Any:
+    """A vector as it is, or a number in every lane."""
     if isinstance(value.type, ir.VectorType):
         return value
     empty = ir.Constant(ir.VectorType(value.type, width), ir.Undefined)
@@ -63,16 +65,12 @@ def _splat(builder: Any, value: Any, width: int) -> Any:
     return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT, width), None))
 
 
-def _width(*operands: Any) -> int:
-    return next((int(each.width) for each in operands if isinstance(each, _Vector)), 0)
-
-
 def _lanewise(operation: Any, result: type, emit: Callable[..., Any]) -> None:
     def typer(a: Any, b: Any) -> Any:
         return result(a.width) if isinstance(a, Lanes) and b in (a, types.float64) else None
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return emit(builder, args[0], _splat(builder, args[1], signature.args[0].width))
+        return emit(builder, args[0], splat(builder, args[1], signature.args[0].width))
 
     type_callable(operation)(lambda context: typer)
     lower_builtin(operation, Lanes, types.Any)(lower)
@@ -88,7 +86,7 @@ _lanewise(operator.gt, Mask, lambda builder, a, b: builder.fcmp_ordered(">", a, 
 def _on_pointer(operation: Any, typer: Callable[..., Any], emit: Callable[..., Any], *more: Any) -> None:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         index = context.cast(builder, args[1], signature.args[1], types.intp)
-        values = [_splat(builder, value, signature.args[0].width) for value in args[2:]]
+        values = [splat(builder, value, signature.args[0].width) for value in args[2:]]
         return emit(builder, builder.gep(args[0], [index]), *values)
 
     type_callable(operation)(lambda context: typer)
@@ -111,12 +109,12 @@ _on_pointer(
 )
 
 
-def _primitive(define: Callable[..., Any]) -> Callable[..., Any]:
+def primitive(define: Callable[..., Any]) -> Callable[..., Any]:
     compiled: Callable[..., Any] = intrinsic(prefer_literal=True)(define)
     return compiled
 
 
-@_primitive
+@primitive
 def lane_pointer(typing: Any, scratch: Any, width: Any) -> Any:
     """See a float array, from its first whole cache line on, as `Lanes` of a constant width."""
 
@@ -129,7 +127,23 @@ def lane_pointer(typing: Any, scratch: Any, width: Any) -> Any:
     return LanePointer(width.literal_value)(scratch, width), lower
 
 
-@_primitive
+@primitive
+def align_stack(typing: Any) -> Any:
+    """Start the calling function's stack frame on a cache line.
+
+    LLVM does not do so for the registers that it spills, and a vector that straddles two lines is slow.
+    """
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        slot = cgutils.alloca_once(builder, _INT)
+        slot.align = 8 * ALIGNMENT
+        # An empty piece of assembly that takes the address keeps the slot from being optimised away.
+        builder.asm(ir.FunctionType(ir.VoidType(), [slot.type]), "", "r", [slot], side_effect=True)
+
+    return types.none(), lower
+
+
+@primitive
 def width_of(typing: Any, at: Any) -> Any:
     return types.intp(at), lambda context, builder, signature, args: cgutils.intp_t(at.width)
 
@@ -141,54 +155,56 @@ def _as_pointer(at: Any, element: Any) -> Any:
     return numba.types.CPointer(element)(at), lower
 
 
-@_primitive
+@primitive
 def floats(typing: Any, at: Any) -> Any:
     """The lanes from `at[0]` on, to read or write one by one."""
     return _as_pointer(at, types.float64)
 
 
-@_primitive
+@primitive
 def integers(typing: Any, at: Any) -> Any:
     """The same memory, to hold an integer in each lane."""
     return _as_pointer(at, types.int64)
 
 
-@_primitive
+@primitive
 def zeros(typing: Any, like: Any) -> Any:
     value = ir.Constant(ir.VectorType(_DOUBLE, like.width), None)
     return Lanes(like.width)(like), lambda context, builder, signature, args: value
 
 
-@_primitive
+def emit_muladd(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    shape = ir.FunctionType(a.type, [a.type] * 3)
+    function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.fmuladd.v{a.type.count}f64")
+    return builder.call(function, [a, b, c])
+
+
+@primitive
 def muladd(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """`a * b + c`, in one instruction where the processor has it."""
-    width = _width(a, b, c)
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(_DOUBLE, width)
-        shape = ir.FunctionType(vector, [vector] * 3)
-        function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.fmuladd.v{width}f64")
-        return builder.call(function, [_splat(builder, each, width) for each in args])
-
-    return Lanes(width)(a, b, c), lower
+    return a(a, b, c), lambda context, builder, signature, args: emit_muladd(builder, *args)
 
 
-@_primitive
+@primitive
 def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(*(_splat(builder, each, mask.width) for each in args))
+        return builder.select(*(splat(builder, each, mask.width) for each in args))
 
     return Lanes(mask.width)(mask, a, b), lower
 
 
-@_primitive
+@primitive
 def first_lane(typing: Any, mask: Any) -> Any:
     return types.boolean(mask), lambda context, builder, _, args: builder.extract_element(args[0], _INT(0))
 
 
-@_primitive
-def in_set(typing: Any, codes: Any, bitsets: Any, start: Any, stop: Any) -> Any:
-    """Whether each code is in a bit set, given as rows of (lowest code, 32 bits) in `bitsets[start:stop]`."""
+@primitive
+def outside_set(typing: Any, codes: Any, bitsets: Any, start: Any) -> Any:
+    """0 for each code that is in the bit set that begins at row `start` of `bitsets`, and 1 for the others.
+
+    A row holds the lowest of 32 codes, their bits, and whether the set goes on in the next row. Given a count
+    of rows instead, LLVM would unroll the loop, which costs more than it saves for so few.
+    """
     width = codes.width
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -196,13 +212,24 @@ def in_set(typing: Any, codes: Any, bitsets: Any, start: Any, stop: Any) -> Any:
         whole = builder.fptosi(args[0], ir.VectorType(_INT, width))
         none = ir.Constant(whole.type, None)
         hits = cgutils.alloca_once_value(builder, none)
-        with cgutils.for_range(builder, args[3], start=args[2]) as loop:
-            row = builder.gep(table, [builder.add(loop.index, loop.index)])
-            lowest, bits = (_splat(builder, builder.load(builder.gep(row, [_INT(i)])), width) for i in (0, 1))
-            bit = builder.sub(whole, lowest)
-            inside = builder.icmp_unsigned("<", bit, _splat(builder, _INT(32), width))
-            found = builder.select(inside, builder.lshr(bits, bit), none)
-            builder.store(builder.or_(builder.load(hits), found), hits)
-        return builder.trunc(builder.load(hits), ir.VectorType(ir.IntType(1), width))
+        first_row = builder.gep(table, [builder.mul(args[2], cgutils.intp_t(BITSET_COLUMNS))])
+        place = cgutils.alloca_once_value(builder, first_row)
+        loop = builder.append_basic_block("bitset_row")
+        done = builder.append_basic_block("bitset_done")
+        builder.branch(loop)
 
-    return Mask(width)(codes, bitsets, types.intp, types.intp), lower
+        builder.position_at_end(loop)
+        row = builder.load(place)
+        lowest, bits, goes_on = (builder.load(builder.gep(row, [_INT(i)])) for i in range(BITSET_COLUMNS))
+        bit = builder.sub(whole, splat(builder, lowest, width))
+        inside = builder.icmp_unsigned("<", bit, splat(builder, _INT(32), width))
+        found = builder.select(inside, builder.lshr(splat(builder, bits, width), bit), none)
+        builder.store(builder.or_(builder.load(hits), found), hits)
+        builder.store(builder.gep(row, [_INT(BITSET_COLUMNS)]), place)
+        builder.cbranch(cgutils.is_not_null(builder, goes_on), loop, done)
+
+        builder.position_at_end(done)
+        outside = builder.and_(builder.not_(builder.load(hits)), splat(builder, _INT(1), width))
+        return builder.sitofp(outside, args[0].type)
+
+    return codes(codes, bitsets, types.intp), lower

@@ -2,21 +2,43 @@
 
 import math
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from wagonwatch.core.model.trees.forest import Forest, read_forest
 from wagonwatch.core.model.trees.inputs import as_rows
-from wagonwatch.core.model.trees.predict_kernel import sum_leaves
-from wagonwatch.core.model.trees.shap_kernel import explain_rows
+from wagonwatch.core.model.trees.predict_kernel import SumPlan, sum_leaves, sum_scratch_size
+from wagonwatch.core.model.trees.shap_kernel import explain_rows, explain_scratch_size
 from wagonwatch.core.model.trees.shap_plan import plan
-from wagonwatch.core.model.trees.simd import ALIGNMENT, WIDE
 
-# Rows × splits in one kernel call: under a millisecond, so threads end together and Ctrl-C gets through.
-_CHUNK_WORK = 500_000
+# Rows × splits in one kernel call: about a millisecond, so threads end together and Ctrl-C gets through.
+_CHUNK_WORK = 1_000_000
+_WHOLE_NUMBER = int | np.integer
+
+
+def _with_fixed_types(kernel: Any) -> Callable[[Any, Any, Any, Any], None]:
+    """Call a kernel without Numba's search for the version that fits, which can take longer than a row.
+
+    Every call must pass the same types as the first. `as_rows` sees to that for the rows.
+    """
+    compiled: Any = None
+
+    def call(model: Any, rows: Any, scratch: Any, out: Any) -> None:
+        nonlocal compiled
+        if compiled is None:
+            compiled = kernel.compile(tuple(map(numba.typeof, (model, rows, scratch, out))))
+        compiled(model, rows, scratch, out)
+
+    return call
+
+
+_sum_leaves = _with_fixed_types(sum_leaves)
+_explain_rows = _with_fixed_types(explain_rows)
 
 
 class TreeShap:
@@ -63,15 +85,18 @@ class TreeShap:
     def _load(self, forest: Forest) -> None:
         self._forest = forest
         self._plan = plan(forest)
-        sizes = np.diff(forest.roots)
-        columns = len(forest.columns)
-        model = (forest.columns, forest.splits, forest.roots, forest.bitsets, forest.constant)
-        self._sum_arguments = (*model, _all_splits_from(forest))
-        self._sum_scratch_size = columns + max(int(sizes.max(initial=1)), 3 * len(sizes) // WIDE + 1)
-        self._explain_scratch_size = (
-            columns + len(forest.feature_names) + self._plan.levels + 1 + 2 * self._plan.stack
+        self._explain_scratch_size = explain_scratch_size(self._plan)
+        self._sum_plan = SumPlan(
+            forest.columns,
+            forest.splits,
+            forest.roots,
+            forest.bitsets,
+            forest.constant,
+            _all_splits_from(forest),
         )
-        self._chunk = WIDE * (1 + _CHUNK_WORK // (WIDE * (len(forest.splits) + 1)))
+        self._sum_scratch_size = sum_scratch_size(self._sum_plan)
+        at_once = self._plan.rows_at_once
+        self._chunk = at_once * (1 + _CHUNK_WORK // (at_once * (len(forest.splits) + 1)))
 
     def _sigmoid_in_use(self, booster: Any) -> float:
         """The text rounds `sigmoid` to six digits, but a booster that is still training predicts with all."""
@@ -98,7 +123,7 @@ class TreeShap:
         """The log-odds of the probability that `booster.predict` gives each row."""
         rows = as_rows(X, self._forest)
         out = np.empty(len(rows))
-        sum_leaves(rows, *self._sum_arguments, _scratch(self._sum_scratch_size), out)
+        _sum_leaves(self._sum_plan, rows, np.empty(self._sum_scratch_size), out)
         return out
 
     def explain(self, X: Any, threads: int = 1) -> NDArray[np.float64]:
@@ -106,23 +131,29 @@ class TreeShap:
 
         They sum to the log-odds of `positive_class`.
         """
-        if not isinstance(threads, int | np.integer) or threads < 1:
+        if not isinstance(threads, _WHOLE_NUMBER) or threads < 1:
             raise ValueError(f"threads must be a whole number from 1 up, not {threads!r}.")
         rows = as_rows(X, self._forest)
         out = np.empty((len(rows), rows.shape[1] + 1))
+        if len(rows) <= self._chunk:
+            _explain_rows(self._plan, rows, np.empty(self._explain_scratch_size), out)
+        else:
+            self._explain_in_chunks(rows, out, threads)
+        return out
 
-        starts = iter(range(0, max(len(rows), 1), self._chunk))
+    def _explain_in_chunks(self, rows: NDArray[np.float64], out: NDArray[np.float64], threads: int) -> None:
+        starts = iter(range(0, len(rows), self._chunk))
 
         def explain_chunks() -> None:
-            scratch = _scratch(self._explain_scratch_size)
+            scratch = np.empty(self._explain_scratch_size)
             for start in starts:
                 chunk = slice(start, start + self._chunk)
-                explain_rows(rows[chunk], scratch, out[chunk], *self._plan)
+                _explain_rows(self._plan, rows[chunk], scratch, out[chunk])
 
         other_threads = min(threads - 1, (len(rows) - 1) // self._chunk)
         if other_threads < 1:
             explain_chunks()
-            return out
+            return
         # This thread works too, and does not wait for the others to start.
         with ThreadPoolExecutor(other_threads) as pool:
             try:
@@ -132,11 +163,6 @@ class TreeShap:
                 deque(starts, 0)  # After Ctrl-C, leave them nothing more to do.
         for future in running:
             future.result()
-        return out
-
-
-def _scratch(entries: int) -> NDArray[np.float64]:
-    return np.empty(entries * WIDE + ALIGNMENT)
 
 
 def _all_splits_from(forest: Forest) -> int:
@@ -147,5 +173,5 @@ def _all_splits_from(forest: Forest) -> int:
     if not len(forest.splits):
         return 1
     size = np.diff(forest.roots).mean()
-    categorical = (forest.splits["bitset_end"] > 0).mean()
-    return int(1.7 * math.sqrt(size) / (1 + 2 * categorical))
+    categorical = float((forest.splits["bitset"] > 0).mean())
+    return round(1.2 * math.sqrt(size) / (1 + 2 * categorical))
