@@ -11,6 +11,8 @@ import pytest
 from tests.features.paths import LiveFleet, assert_as_oracle, day, fleet_toml, telemetry, work
 from wagonwatch.adapters.redis import records
 from wagonwatch.core.events.rows import APPLIED
+from wagonwatch.core.features.reader import make_steps
+from wagonwatch.core.rewind import cut_to_spare_copies
 from wagonwatch.core.state import record as rec
 from wagonwatch.core.state.wagon_states import WagonStates
 
@@ -109,6 +111,20 @@ def test_a_large_record_comes_back_from_redis_as_it_was_and_is_stored_in_half_it
     assert live.features(day(75)) == features
     with pytest.raises(ValueError, match="the record of wagon w is missing or damaged"):
         records.restore(WagonStates(live.fleet.layout), ["w"], [whole[:-9], *parts])
+
+
+def test_a_batch_is_cut_where_that_spares_copying_many_large_records():
+    live = LiveFleet(TOML, reports(0, 40))
+    live.apply()
+    states = WagonStates(live.fleet.layout)
+    states.restore([f"w{i}" for i in range(100)], [live.states[0].tobytes()] * 100)
+
+    def sizes(slots):
+        return [len(part) for part in cut_to_spare_copies(states.records, make_steps(slots, 0, 0))]
+
+    assert sizes([*range(100), *range(90), 5, 95]) == [100, 90, 2]
+    assert sizes([*range(100)]) == [100]
+    assert sizes([*range(100), *[7] * 50]) == [150]
 
 
 def test_an_hourly_record_of_format_1_opens_and_goes_on():

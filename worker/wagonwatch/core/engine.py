@@ -17,7 +17,7 @@ from wagonwatch.core.events.batch import Events, Ints
 from wagonwatch.core.features.kernel import TICK
 from wagonwatch.core.features.reader import make_steps
 from wagonwatch.core.model.scoring import ScoredBatch
-from wagonwatch.core.rewind import Rewind
+from wagonwatch.core.rewind import Rewind, cut_to_spare_copies
 from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.state.record import Rows, read_head
 from wagonwatch.core.state.record_list import FIRST_TIME, read_times
@@ -109,14 +109,14 @@ class Engine:
         steps = make_steps(slots, np.arange(len(events)), now, scored)
         start = 0
         for finding in self.unit_watch.scan(self.runtime.scoring, slots, events):
-            self._run(steps[start : finding.row], events)
+            self._run_events(steps[start : finding.row], events)
             start = finding.row
             switched = self.unit_watch.adopt(self.runtime.scoring, finding)
             self.output.touched.append(switched)
             if finding.change and not self.alerts_suspended:
                 known_at = int(max(steps["now"][start], events.rows["known"][start]))
                 self._judge_again(finding, switched, known_at)
-        self._run(steps[start:], events)
+        self._run_events(steps[start:], events)
         return steps["outcome"]
 
     def rescore(self, slots: Ints, now: int) -> ScoredBatch:
@@ -222,6 +222,10 @@ class Engine:
             older = {key: hold for key, hold in alert.triggers.items() if hold.since < since}
             self.set_state(wagon_id, replace(alert, triggers=older))
 
+    def _run_events(self, steps: Rows, events: Events) -> None:
+        for part in cut_to_spare_copies(self.states.records, steps):
+            self._run(part, events)
+
     def _run(self, steps: Rows, events: Events, unit_change: UnitChange | None = None) -> ScoredBatch:
         scoring = self.runtime.scoring
         records = self.states.records
@@ -239,12 +243,13 @@ class Engine:
 
     def _rows_to_examine(self, slots: Ints, could_raise: Rows, has_repeats: bool) -> Ints:
         """The scores that could change an alert. Most cannot, and are never looked at one by one."""
-        wanted = self._watched_slots()[slots]
-        newly_high = could_raise & ~wanted
-        if newly_high.any():
+        watched = self._watched_slots().take(slots)
+        wanted = watched | could_raise
+        if has_repeats:
             # A later score in the same batch could end the alert that a high one raises.
-            wanted |= np.isin(slots, slots[newly_high]) if has_repeats else newly_high
-        return np.flatnonzero(wanted)
+            wanted |= np.isin(slots, slots[could_raise & ~watched])
+        rows: Ints = wanted.nonzero()[0]
+        return rows
 
     def _run_lifecycle(self, scored: ScoredBatch, events: Events, rewind: Rewind) -> None:
         """Raise, update and resolve alerts, score by score."""

@@ -4,11 +4,47 @@ from typing import Any
 
 import numpy as np
 
-from wagonwatch.core.events.batch import Events
+from wagonwatch.core.compiled.jit import kernel
+from wagonwatch.core.events.batch import Events, Ints
 from wagonwatch.core.model.scoring import Scoring
 from wagonwatch.core.state import record_list
 from wagonwatch.core.state.record import Rows
 from wagonwatch.core.units.changes import Units
+
+# Running one more batch costs about as much as copying this many bytes.
+_BYTES_PER_BATCH = 1 << 20
+# A shorter batch is never worth cutting.
+_LEAST_STEPS = 32
+
+
+def cut_to_spare_copies(records: Any, steps: Rows) -> list[Rows]:
+    """The steps as one batch or, if copying their records would cost more, as several that need no copy."""
+    if len(steps) < _LEAST_STEPS:
+        return [steps]
+    cuts, copied_bytes = _find_repeats(records, steps)
+    return np.split(steps, cuts) if len(cuts) * _BYTES_PER_BATCH < copied_bytes else [steps]
+
+
+@kernel()
+def _find_repeats(records: Any, steps: Rows) -> tuple[Ints, int]:
+    """Where to cut so that no batch has a wagon twice, and the size of the records with several steps."""
+    # For each wagon: how many steps it has had, and the last of them.
+    counts = np.zeros(len(records), np.int32)
+    last = np.empty(len(records), np.int32)
+    cuts = np.empty(len(steps), np.int64)
+    cut_count = 0
+    start = 0
+    copied_bytes = 0
+    for i in range(len(steps)):
+        slot = steps[i].slot
+        if counts[slot] == 1:
+            copied_bytes += len(records[slot])
+        if counts[slot] and last[slot] >= start:
+            cuts[cut_count] = start = i
+            cut_count += 1
+        counts[slot] += 1
+        last[slot] = i
+    return cuts[:cut_count], copied_bytes
 
 
 class Rewind:
