@@ -10,13 +10,13 @@ from wagonwatch.stream.scheduling import AlertPriority, BatchSlots
 UNHURRIED = """
 from wagonwatch.cli import main
 from wagonwatch.stream.partition import task
-from wagonwatch.stream.partition.processor import PartitionProcessor
+from wagonwatch.stream.partition.intake import Intake
 task._GATHER_SECONDS = task._LULL_SECONDS = task._HEARTBEAT_SECONDS = 600
-apply = PartitionProcessor._apply_events
-def telling(processor, batch, *times):
-    apply(processor, batch, *times)
+apply = Intake.apply
+def telling(intake, batch, *times):
+    apply(intake, batch, *times)
     print("Applied" * len(batch), flush=True)
-PartitionProcessor._apply_events = telling
+Intake.apply = telling
 main()
 """
 

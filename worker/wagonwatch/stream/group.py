@@ -18,7 +18,8 @@ _POLL_MS = 250
 _SHORT_POLL_MS = 20
 # On a busy stream the broker gathers events for a moment, since a fetch costs as much as twenty of them.
 _GATHER_MS = 20
-_GATHER_BYTES = 32 << 10
+_GATHER_BYTES = 256 << 10
+_BUSY_RECORDS_A_SECOND = 100
 # With no partition named, aiokafka would return records of them all.
 _NO_PARTITION = TopicPartition("", 0)
 _FETCH_RECORDS = 20_000
@@ -148,8 +149,8 @@ class Group:
             if assignment is not None and self._assignment == assignment:
                 raise
             return {}
-        waited_ms = 1000 * (time.monotonic() - asked_at)
-        if batches and waited_ms < 2 * _GATHER_MS:
+        waited = time.monotonic() - asked_at
+        if sum(map(len, batches.values())) > _BUSY_RECORDS_A_SECOND * waited:
             compat.set_fetch_wait(consumer, _GATHER_MS, _GATHER_BYTES)
         else:
             compat.set_fetch_wait(consumer, _POLL_MS, 1)

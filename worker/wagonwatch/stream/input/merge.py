@@ -50,17 +50,11 @@ class TopicMerger:
         self._decoded: dict[int, _Decoded] = {}
         # The fetches that are still in each queue, to keep count of its bytes.
         self._fetches: list[deque[_Fetch]] = [deque() for _ in _QUEUES]
-
-    @property
-    def offsets(self) -> list[int]:
-        """Of the first record of each topic that has not been taken."""
-        queues = self._queues[:_OWN]
-        return [queue[0].offset if queue else at for queue, at in zip(queues, self.positions, strict=True)]
-
-    @property
-    def lag(self) -> int:
-        own = sum(max(end - offset, 0) for end, offset in zip(self.ends, self.offsets, strict=True))
-        return own + self.strays
+        # Of the first record of each topic that has not been taken.
+        self.offsets = list(offsets)
+        # How many records are known of and not yet taken, fetched strays included.
+        self.lag = 0
+        self._count_lag()
 
     @property
     def strays(self) -> int:
@@ -88,10 +82,12 @@ class TopicMerger:
             size = sum([len(record.value or b"") + len(record.key or b"") for record in records])
             self._fetches[stream].append(_Fetch(records[-1].offset, size))
         self.positions[stream] = position
+        self._note_offset(stream)
         self.note_end(stream, end)
 
     def receive_strays(self, stream: int, strays: list[FetchedStray]) -> None:
         self._queues[_OWN + stream] += strays
+        self._count_lag()
 
     def drop_strays(self) -> None:
         """They are to be fetched again, and until then nothing is taken."""
@@ -99,9 +95,11 @@ class TopicMerger:
         for number in range(_OWN, len(_QUEUES)):
             self._queues[number] = []
             self._decoded.pop(number, None)
+        self._count_lag()
 
     def note_end(self, stream: int, end: int) -> None:
         self.ends[stream] = max(self.ends[stream], end)
+        self._count_lag()
 
     def take(
         self, decoder: Decoder, real_now: int, most: int, by_arrival: bool = False
@@ -128,6 +126,10 @@ class TopicMerger:
             ranks = self._decoded[number].ranks
             if has_unfetched or len(ranks) < len(queue):
                 limits.append(ranks[-1])
+        if not limits and len(self._decoded) == 1:
+            # The usual case while the partition keeps up.
+            ((batch, _),) = self._decoded.values()
+            return batch if len(batch) <= most else batch.take(slice(most))
         parts = []
         part_ranks = []
         for batch, ranks in self._decoded.values():
@@ -156,13 +158,26 @@ class TopicMerger:
             while fetches and fetches[0].last_offset <= queue[count - 1].offset:
                 fetches.popleft()
             del queue[:count]
+            if number < _OWN:
+                self._note_offset(number)
             decoded, ranks = self._decoded.pop(number)
             if count < len(ranks):
                 self._decoded[number] = _Decoded(decoded.take(slice(count, None)), ranks[count:])
+        self._count_lag()
 
     def decode_again(self) -> None:
         """Forget what has been decoded, since another model may read the same records differently."""
         self._decoded = {}
+
+    def _note_offset(self, stream: int) -> None:
+        queue = self._queues[stream]
+        self.offsets[stream] = queue[0].offset if queue else self.positions[stream]
+
+    def _count_lag(self) -> None:
+        self.lag = self.strays
+        for stream in STREAMS:
+            if self.ends[stream] > self.offsets[stream]:
+                self.lag += self.ends[stream] - self.offsets[stream]
 
 
 def arrival_times(events: Rows, real_now: int) -> Ints:

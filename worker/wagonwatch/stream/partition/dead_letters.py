@@ -23,7 +23,7 @@ class DivertedRecords:
         """Each record is also added to `counts`."""
         self._names = names
         self._partition = partition
-        self._counts = counts
+        self.counts = counts
         self._records: list[OutboundRecord] = []
 
     def reject(self, item: DecodedRecord, rejected: Rejected) -> None:
@@ -42,14 +42,14 @@ class DivertedRecords:
         )
         headers = [(HEADER, dead_letter.model_dump_json().encode())]
         self._records.append(OutboundRecord(self._names.dead_letters, self._partition, key, value, headers))
-        self._counts[item.stream, rejected.category] += 1
+        self.counts[item.stream, rejected.category] += 1
 
     def repartition(self, item: DecodedRecord, target: Repartition, headers: Headers) -> None:
         """Send it to its wagon's partition of the same topic."""
         topic = self._names.inputs[item.stream]
         key = target.wagon_id.encode()
         self._records.append(OutboundRecord(topic, target.partition, key, item.record.value, headers))
-        self._counts[item.stream, "forwarded"] += 1
+        self.counts[item.stream, "forwarded"] += 1
 
     def take(self) -> list[OutboundRecord]:
         """Those collected since the last call."""

@@ -6,25 +6,20 @@ import numpy as np
 
 from wagonwatch.adapters.redis.checkpoint import Checkpoint, OutboundAlert, Outbox
 from wagonwatch.adapters.redis.transaction import Transaction
-from wagonwatch.core.engine import Engine, StaleActionError
+from wagonwatch.core.engine import Engine
 from wagonwatch.core.events.batch import Ints
-from wagonwatch.core.events.rows import APPLIED, REFUSALS, REPEAT
 from wagonwatch.core.model.feeds import feed_census
 from wagonwatch.core.model.trail import with_replaced
 from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.score_messages.build import latest_scores
-from wagonwatch.core.state.record import Rows
 from wagonwatch.core.times import FOREVER, NEVER, SECOND
 from wagonwatch.stream import metrics
 from wagonwatch.stream.input.batch import DecodedBatch, DecodedRecord, Rejected, Repartition, merge
 from wagonwatch.stream.input.decode import Decoder
 from wagonwatch.stream.input.delayed import DelayedEvent, DelayedEvents
 from wagonwatch.stream.input.merge import TopicMerger
-from wagonwatch.stream.input.strays import FetchedStray
 from wagonwatch.stream.partition.admission import (
     MAX_WAGONS,
-    NO_ROOM_FOR_WAGON,
-    find_unadmitted,
     share_of_wagons,
     update_recent,
 )
@@ -32,6 +27,7 @@ from wagonwatch.stream.partition.catch_up import CatchUp
 from wagonwatch.stream.partition.clock import SKEW, PartitionClock
 from wagonwatch.stream.partition.dead_letters import DivertedRecords, OutcomeCounts
 from wagonwatch.stream.partition.history import IncomingHistory
+from wagonwatch.stream.partition.intake import Intake
 from wagonwatch.stream.partition.outbox import Delivery
 from wagonwatch.stream.partition.rescoring import FleetRescoring
 from wagonwatch.stream.partition.strays import Strays
@@ -43,11 +39,6 @@ BATCH = 3000
 # With no input, a wall clock runs on for this long after Kafka last said that there was none.
 _IDLE_TRUST = 5 * SECOND
 
-_ACTION_IN_DOUBT = Rejected(
-    "stale_action",
-    "Redis has lost whether this was already dealt with, and the alert has changed since an action like it. "
-    "Retry it if it is still meant.",
-)
 _NO_ROOM_TO_WAIT = Rejected("future", "It is ahead of the real clock, and too many such events wait.")
 
 
@@ -81,14 +72,18 @@ class PartitionProcessor:
         self.feeds: dict[str, list[int]] = {}
         self._catch_up = CatchUp(engine, checkpoint, merger.ends)
         self._history = IncomingHistory(engine, checkpoint)
-        self._strays = Strays(checkpoint, self.decoder, partition, partitions)
-        self._max_wagons = share_of_wagons(max_wagons, partitions)
         self._topics = names.inputs
         self._counts: OutcomeCounts = Counter()
         self._diverted = DivertedRecords(names, partition, self._counts)
+        strays = Strays(checkpoint, self.decoder, partition, partitions)
+        share = share_of_wagons(max_wagons, partitions)
+        self._intake = Intake(
+            engine, self.clock, self._catch_up, self._history, strays, self._diverted, share
+        )
         self._saved_wagons = engine.saved_wagons
         self._unsaved_records = 0
-        self._cause_timestamps: list[int] = []
+        # As the last step or saving left it. None while other work waits to be saved anyway.
+        self._last_checkpoint: bytes | None = checkpoint.dump()
 
     @property
     def next_due(self) -> int:
@@ -114,12 +109,12 @@ class PartitionProcessor:
 
     def step(self, real_now: int, may_rescore: bool) -> bool:
         """Do a bounded piece of work. Returns whether there is anything to commit."""
-        before = self.checkpoint.dump()
+        units = self.engine.units
         worked = False
         # Unless it is live, order is strict: nothing after a tick is applied until its rescoring is done.
         if not self._has_stopped(real_now):
             worked = self._take_input(real_now)
-            self.checkpoint.offsets = self.merger.offsets
+            self.checkpoint.offsets = list(self.merger.offsets)
         if self._catch_up.resume_alerts_if_done():
             self.rescoring.start()
         if self.clock.is_wall and self._is_out_of_input and not self._has_stopped(real_now):
@@ -130,7 +125,11 @@ class PartitionProcessor:
             if not self.rescoring.is_pending:
                 self.count_feeds()
             worked = True
-        return worked or self.checkpoint.dump() != before
+        if self.engine.units is not units:
+            self.count_feeds()
+        if worked:
+            self._last_checkpoint = None
+        return worked or self._has_checkpoint_changed()
 
     def save(self, transaction: Transaction) -> Delivery:
         """Add all that has changed to the transaction. Returns what to deliver once that is committed."""
@@ -155,10 +154,10 @@ class PartitionProcessor:
         transaction.checkpoint(self.checkpoint, outbox)
 
         tombstones = [None] * len(scores.retired)
-        delivery = Delivery(outbox, [*scores.bodies, *tombstones], self._cause_timestamps)
+        delivery = Delivery(outbox, [*scores.bodies, *tombstones], self._intake.take_cause_timestamps())
         self._saved_wagons = len(states)
         self._unsaved_records = 0
-        self._cause_timestamps = []
+        self._last_checkpoint = self.checkpoint.dump()
         return delivery
 
     def switch_model(self, runtime: ModelRuntime) -> None:
@@ -182,6 +181,11 @@ class PartitionProcessor:
     def count_feeds(self) -> None:
         engine = self.engine
         self.feeds = feed_census(engine.runtime.scoring, engine.states, self.clock.now, engine.units)
+
+    def _has_checkpoint_changed(self) -> bool:
+        last = self._last_checkpoint
+        self._last_checkpoint = self.checkpoint.dump()
+        return last not in (None, self._last_checkpoint)
 
     @property
     def _is_out_of_input(self) -> bool:
@@ -226,7 +230,7 @@ class PartitionProcessor:
                     batch = batch.take(slice(count))
                     arrivals = arrivals[:count]
             count = self._process_batch(batch, arrivals, real_now)
-            self.merger.consume(batch.take(slice(count)))
+            self.merger.consume(batch if count == len(batch) else batch.take(slice(count)))
             taken += count
             if not self.merger.lag:
                 break
@@ -306,7 +310,7 @@ class PartitionProcessor:
         """Returns how many records it got through: a control message may hold up the rest."""
         is_due_event = batch.are_events(self.clock.due_until(arrivals, real_now))
         if is_due_event.all():
-            self._apply_events(batch, arrivals, real_now)
+            self._intake.apply(batch, arrivals, real_now)
             return len(batch)
         # Events are applied in runs, each of which ends at a control message.
         start = 0
@@ -315,78 +319,22 @@ class PartitionProcessor:
             if item.content is None:
                 self._delay(item)
             elif isinstance(item.content, Rejected | Repartition):
-                self._divert(item)
+                self._intake.divert(item)
             else:
                 run = start + np.flatnonzero(is_due_event[start:row])
-                self._apply_events(batch.take(run), arrivals[run], real_now)
+                self._intake.apply(batch.take(run), arrivals[run], real_now)
                 self.clock.move_to(int(arrivals[row]))
                 self._apply_control(item)
                 start = row + 1
                 if self._input_is_blocked:
                     return start
         run = start + np.flatnonzero(is_due_event[start:])
-        self._apply_events(batch.take(run), arrivals[run], real_now)
+        self._intake.apply(batch.take(run), arrivals[run], real_now)
         return len(batch)
 
     def _delay(self, item: DecodedRecord) -> None:
         if not self.delayed.hold(item):
             self._diverted.reject(item, _NO_ROOM_TO_WAIT)
-
-    def _divert(self, item: DecodedRecord) -> None:
-        content = item.content
-        if isinstance(item.record, FetchedStray):
-            # The partition where it lies refuses it too, unless its date has come nearer by then.
-            if isinstance(content, Rejected) and content.category == "future":
-                self._diverted.reject(item, content)
-        elif isinstance(content, Repartition):
-            headers = self._strays.note_stray(item)
-            if not self._catch_up.was_read_before(item):
-                self._diverted.repartition(item, content, headers)
-        elif not self._catch_up.was_read_before(item):
-            self._diverted.reject(item, content)
-
-    @property
-    def _judges_live(self) -> bool:
-        return self.clock.is_wall and not self.engine.alerts_suspended
-
-    def _apply_events(self, batch: DecodedBatch, arrivals: Ints, real_now: int) -> None:
-        strays = self._strays.examine(batch, real_now)
-        self._catch_up.discount(strays.fetched)
-        is_copy = np.zeros(len(batch), bool)
-        is_copy[strays.copies] = True
-        unadmitted = find_unadmitted(batch.events, self.engine.states.slots, self._max_wagons)
-        if unadmitted or strays.twins:
-            for row in sorted(set(unadmitted).difference(strays.twins)):
-                self._diverted.reject(batch[row], NO_ROOM_FOR_WAGON)
-            kept = np.delete(np.arange(len(batch)), [*unadmitted, *strays.twins])
-            batch = batch.take(kept)
-            arrivals = arrivals[kept]
-            is_copy = is_copy[kept]
-        if not batch:
-            return
-        self.clock.move_to(int(arrivals[-1]))
-        scored = self._history.choose_scored(batch.events, arrivals) if self._judges_live else True
-        now = arrivals if self.clock.is_wall else self.clock.now
-        units = self.engine.units
-        with metrics.stage("score"):
-            outcomes = self.engine.process(batch.events, now, scored)
-        if self.engine.units is not units:
-            self.count_feeds()
-        self._catch_up.mark_exported_as_repeats(outcomes, batch.events.rows)
-        if strays.copies:
-            # The first copy was applied or has its dead letter, whatever the record can tell of this one.
-            outcomes[is_copy] = np.minimum(outcomes[is_copy], REPEAT)
-        self._cause_timestamps += [batch[row].record.timestamp for row in self.engine.causes]
-        streams = batch.events.rows["stream"]
-        self._count(streams[outcomes == APPLIED], "applied")
-        self._count(streams[outcomes == REPEAT], "repeat")
-        # Every outcome above REPEAT is a refusal.
-        for row in np.flatnonzero(outcomes > REPEAT).tolist():
-            self._diverted.reject(batch[row], Rejected(*REFUSALS[outcomes[row]]))
-
-    def _count(self, streams: Rows, outcome: str) -> None:
-        for stream, count in enumerate(np.bincount(streams).tolist()):
-            self._counts[stream, outcome] += count
 
     def _apply_control(self, item: DecodedRecord) -> None:
         message = item.content
@@ -396,19 +344,8 @@ class PartitionProcessor:
             if self.clock.accept_tick(item.known):
                 self.rescoring.start()
         elif isinstance(message, OperatorAction) and not self._catch_up.was_read_before(item):
-            refusal = self._act(message)
+            refusal = self._intake.act(message)
             if refusal:
                 self._diverted.reject(item, refusal)
                 return
         self._counts[item.stream, "applied"] += 1
-
-    def _act(self, action: OperatorAction) -> Rejected | None:
-        if self._catch_up.may_have_been_ignored(action):
-            return _ACTION_IN_DOUBT
-        try:
-            self.engine.act(action, self.clock.now)
-        except StaleActionError as error:
-            # Every action on an alert that has since ended is read again then.
-            if not self._catch_up.has_lost_its_place:
-                return Rejected("stale_action", str(error))
-        return None
