@@ -2,7 +2,7 @@
 
 import json
 
-from wagonwatch.ingest.config import read_sources
+from wagonwatch.ingest.config_file import read_sources
 from wagonwatch.ingest.message import Message
 from wagonwatch.ingest.translator import Translator, encode_event
 

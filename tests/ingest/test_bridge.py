@@ -22,7 +22,7 @@ from tests.stream.live import dead_letters, latest_scores, produce, read_topic
 from wagonwatch.adapters.topics import admin
 from wagonwatch.admin.status import describe_status, read_status
 from wagonwatch.core.errors import UserError
-from wagonwatch.ingest.config import read_sources
+from wagonwatch.ingest.config_file import read_sources
 from wagonwatch.ingest.live.server import Server
 from wagonwatch.ingest.reports import describe_sources
 from wagonwatch.ingest.translator import Translator

@@ -8,7 +8,7 @@ import yaml
 
 from tests.deploy.tools import ROOT, output_of
 from wagonwatch.cli import main
-from wagonwatch.ingest.config import read_sources
+from wagonwatch.ingest.config_file import read_sources
 
 SOURCES = ROOT / "deploy" / "ingest" / "sources.toml"
 

@@ -9,7 +9,7 @@ from cloudevents.core.v1.event import CloudEvent
 
 from tests.ingest import samples
 from tests.ingest.samples import NOON, ORDER, WAGON, change, events_of, translate, translator_of
-from wagonwatch.ingest.config import preset_text
+from wagonwatch.ingest.config_file import preset_text
 
 AT_NOON = "2025-06-01T12:00:00Z"
 

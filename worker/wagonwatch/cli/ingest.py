@@ -19,7 +19,7 @@ _PATHS_SHOWN = 100
 
 def _show_preset(context: click.Context, _option: click.Parameter, name: str | None) -> None:
     if name is not None:
-        from wagonwatch.ingest.config import preset_text
+        from wagonwatch.ingest.config_file import preset_text
 
         click.echo(preset_text(name), nl=False)
         context.exit()
@@ -74,7 +74,7 @@ def ingest(
     skip_bad: bool,
 ) -> None:
     """Turn other systems' topics and POSTs into events, as SOURCES declares, until stopped."""
-    from wagonwatch.ingest.config import read_sources
+    from wagonwatch.ingest.config_file import read_sources
 
     if (key or headers) and not trial:
         raise click.UsageError("--key and --header go with --try.")
