@@ -169,6 +169,12 @@ def test_a_train_with_dragging_brakes_is_no_change_of_unit(engine):
     assert (len(alerted(engine)), engine.units) == (9, ())
 
 
+def test_a_train_that_is_most_of_the_fleet_alerts_as_soon_as_one_of_its_wagons_has_cooled(engine):
+    send(engine, reports([3], fahrenheit, wagons=range(30), gap=MINUTE / 60))
+    send(engine, [("W4", 3.3, usual(4, 3))])
+    assert (len(alerted(engine)), engine.units) == (30, ())
+
+
 def test_a_change_that_the_other_wagons_do_not_follow_is_taken_back(engine):
     send(engine, reports([3], fahrenheit, wagons=range(6)))
     assert alerted(engine) == set()

@@ -20,7 +20,8 @@ from wagonwatch.core.times import DAY, NEVER, to_iso
 from wagonwatch.core.units.changes import UnitHistory, Units
 from wagonwatch.core.units.conversions import ORIGINAL, STEPS_IN_ONE, TEMPERATURE_UNITS, conversion
 from wagonwatch.core.units.feed import Feed
-from wagonwatch.core.units.judge import UnitJudge, report_times
+from wagonwatch.core.units.judge import UnitJudge
+from wagonwatch.core.units.jumps import report_times
 from wagonwatch.core.units.runs import UnitEvidence
 
 # Changes are looked for in a sample of the wagons, which has about this many events.

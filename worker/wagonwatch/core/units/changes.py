@@ -61,9 +61,8 @@ class UnitHistory:
         changes = sorted((*self.changes, change), key=lambda own: own.since)
         return replace(self, changes=tuple(changes[-KEPT_CHANGES:]))
 
-    def without_last_change_to(self, unit: str) -> "UnitHistory":
-        last = next((change for change in reversed(self.changes) if change.unit == unit), None)
-        return replace(self, changes=tuple(change for change in self.changes if change is not last))
+    def without(self, change: UnitChange) -> "UnitHistory":
+        return replace(self, changes=tuple(own for own in self.changes if own != change))
 
 
 # A history for each reading that has ever changed.

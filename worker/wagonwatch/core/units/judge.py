@@ -12,9 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wagonwatch.core.events.batch import Floats, Ints
-from wagonwatch.core.events.rows import TELEMETRY
 from wagonwatch.core.state.plausibility import SENTINELS
-from wagonwatch.core.state.record import Rows
 from wagonwatch.core.times import NEVER
 from wagonwatch.core.units.changes import UnitChange, UnitHistory
 from wagonwatch.core.units.conversions import ORIGINAL, UNIT_NAMES, UNITS, in_original
@@ -43,11 +41,6 @@ class Finding(NamedTuple):
     switches: list[Switch]
     # Given if earlier reports were judged in another unit than they are now.
     change: UnitChange | None = None
-
-
-def report_times(events: Rows) -> Ints:
-    """NEVER for the events that give no readings."""
-    return np.where((events["stream"] == TELEMETRY) & ~events["cancelled"], events["time"], NEVER)
 
 
 class UnitJudge:
@@ -140,19 +133,26 @@ class UnitJudge:
         feed = self.feeds[j]
         change = feed.history.last_change_before(report.time)
         has_followed = bool(change and feed.follows(report, change))
+        trial = self._evidence.trials.get(feed.reading)
+        if trial and trial.change == change:
+            yield from self._continue_trial(row, j, report, has_followed)
+        if self.feeds[j] is not feed:
+            # The change has been taken back.
+            return
         has_gone_back = not has_followed and vote != STEADY and feed.has_gone_back(report)
         if has_followed or has_gone_back:
             unit = change.unit if change and has_followed else ORIGINAL
             yield Finding(row, feed.history, [Switch(report, unit)])
-        if not self._finds_changes:
-            return
-        if change and feed.reading in self._evidence.trials:
-            yield from self._continue_trial(row, j, report, change, has_followed)
+        if self._finds_changes and not has_followed and report.has_level:
+            yield from self._continue_run(row, j, report, vote, has_gone_back)
+
+    def _continue_run(
+        self, row: int, j: int, report: Report, vote: int, has_gone_back: bool
+    ) -> Iterator[Finding]:
+        feed = self.feeds[j]
         run = self._evidence.runs.pop(feed.reading, None) or Run()
         if report.wagon_id in run.jumps:
             _hear_again(feed, run, report)
-        elif has_followed or not report.has_level:
-            pass
         elif vote == STEADY:
             run.note_ordinary_report()
         else:
@@ -171,9 +171,11 @@ class UnitJudge:
             self._evidence.trials.pop(reading, None)
             yield self._adopt(row, j, run, list(run.jumps.values()), is_fleet_wide)
         elif run.suggests_fleet_wide_change(count_fitted):
-            self._evidence.trials[reading] = Trial(run.unit, run)
             in_a_row = [jump for jump in run.jumps.values() if jump.is_in_a_row]
-            yield self._adopt(row, j, run, in_a_row, is_fleet_wide=True)
+            finding = self._adopt(row, j, run, in_a_row, is_fleet_wide=True)
+            assert finding.change
+            self._evidence.trials[reading] = Trial(finding.change, run)
+            yield finding
         else:
             self._evidence.runs[reading] = run
 
@@ -205,37 +207,48 @@ class UnitJudge:
         slot = self._slots.get(wagon_id)
         return None if slot is None else UNIT_NAMES[self.latest[slot, j]["unit"]]
 
-    def _continue_trial(
-        self, row: int, j: int, report: Report, change: UnitChange, has_followed: bool
-    ) -> Iterator[Finding]:
+    def _continue_trial(self, row: int, j: int, report: Report, has_followed: bool) -> Iterator[Finding]:
         feed = self.feeds[j]
         trial = self._evidence.trials.pop(feed.reading)
-        run = trial.run
-        if change.unit != trial.unit:
-            pass
-        elif report.wagon_id in run.jumps:
-            _hear_again(feed, run, report)
-        elif has_followed:
-            run.jumps[report.wagon_id] = _jump(feed, report, trial.unit)
-        elif report.has_level and report.earlier_time < change.since and report.present_unit != trial.unit:
-            trial.holdouts += 1
-        jumps = list(run.jumps.values())
+        change = trial.change
+        _note_in_trial(feed, trial, report, has_followed)
+        jumps = list(trial.run.jumps.values())
         if trial.has_failed:
-            # It was not the fleet's, so its values may be true. The wagons may yet prove it by staying.
-            history = feed.history.without_last_change_to(trial.unit)
-            self.feeds[j] = replace(feed, history=history)
-            run.note_ordinary_report()
-            self._evidence.runs[feed.reading] = run
-            converted = (
-                jump.report for jump in jumps if self._unit_of(jump.report.wagon_id, j) == trial.unit
-            )
-            switches = [Switch(own, own.present_unit) for own in converted]
-            yield Finding(row, history, switches, replace(change, unit=history.unit))
-        elif change.unit == trial.unit and run.proves_change(partial(self._count_fitted, j)):
-            if switches := self._followers(j, jumps, change):
+            yield self._take_back(row, j, trial.run, change)
+        elif trial.run.proves_change(partial(self._count_fitted, j)):
+            # Those that jumped before another wagon's ordinary report have waited for the proof.
+            waiting = [jump for jump in jumps if not jump.is_in_a_row]
+            switches = self._followers(j, waiting, change)
+            if switches:
                 yield Finding(row, feed.history, switches, change)
         elif jumps:
             self._evidence.trials[feed.reading] = trial
+
+    def _take_back(self, row: int, j: int, run: Run, change: UnitChange) -> Finding:
+        """It was not the fleet's, so its values may be true. The wagons may yet prove it by staying."""
+        feed = self.feeds[j]
+        history = feed.history.without(change)
+        self.feeds[j] = replace(feed, history=history)
+        run.note_ordinary_report()
+        self._evidence.runs[feed.reading] = run
+        reports = (jump.report for jump in run.jumps.values())
+        converted = (own for own in reports if self._unit_of(own.wagon_id, j) == change.unit)
+        switches = [Switch(own, own.present_unit) for own in converted]
+        return Finding(row, history, switches, replace(change, unit=history.unit))
+
+
+def _note_in_trial(feed: Feed, trial: Trial, report: Report, has_followed: bool) -> None:
+    run = trial.run
+    change = trial.change
+    jump = run.jumps.get(report.wagon_id)
+    if jump and jump.reports == 1 and jump.is_undone_by(report) and run.may_be_one_train:
+        trial.has_cooled = True
+    elif jump:
+        _hear_again(feed, run, report)
+    elif has_followed:
+        run.jumps[report.wagon_id] = _jump(feed, report, change.unit)
+    elif report.has_level and report.earlier_time < change.since and report.present_unit != change.unit:
+        trial.holdouts += 1
 
 
 def _jump(feed: Feed, report: Report, unit: str | None, has_gone_back: bool = False) -> Jump:
@@ -247,7 +260,7 @@ def _jump(feed: Feed, report: Report, unit: str | None, has_gone_back: bool = Fa
 def _hear_again(feed: Feed, run: Run, report: Report) -> None:
     """A wagon that falls back to its earlier values leaves the run."""
     jump = run.jumps[report.wagon_id]
-    if abs(report.value - jump.report.earlier_value) < abs(report.value - jump.report.value):
+    if jump.is_undone_by(report):
         del run.jumps[report.wagon_id]
     elif jump.unit and feed.keeps_level(jump.report, report.value, jump.unit):
         jump.reports += 1

@@ -4,6 +4,7 @@ import numpy as np
 
 from wagonwatch.core.compiled.jit import helper, kernel
 from wagonwatch.core.events.batch import Floats, Ints
+from wagonwatch.core.events.rows import TELEMETRY
 from wagonwatch.core.state.plausibility import is_sentinel
 from wagonwatch.core.state.record import Row, Rows
 from wagonwatch.core.times import NEVER
@@ -40,6 +41,16 @@ _JUMP_LEEWAY = 0.4
 _FIRST_FACTOR = 1 + len(TEMPERATURE_UNITS)
 _SCALES = np.array([conversion(unit, ORIGINAL).scale for unit in UNITS])
 _OFFSETS = np.array([conversion(unit, ORIGINAL).offset for unit in UNITS])
+
+
+@kernel()
+def report_times(events: Rows) -> Ints:
+    """NEVER for the events that give no readings."""
+    times = np.empty(len(events), np.int64)
+    for i in range(len(events)):
+        is_report = events[i].stream == TELEMETRY and not events[i].cancelled
+        times[i] = events[i].time if is_report else NEVER
+    return times
 
 
 @kernel()

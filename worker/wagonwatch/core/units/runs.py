@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from wagonwatch.core.times import DAY, MINUTE, NEVER
-from wagonwatch.core.units.changes import Units
+from wagonwatch.core.units.changes import UnitChange, Units
 from wagonwatch.core.units.conversions import ORIGINAL
 
 _LEAST_WAGONS = 4
@@ -62,6 +62,9 @@ class Jump:
     def has_stayed(self) -> bool:
         return self.reports >= _LEAST_REPORTS and self.heard - self.report.time >= _LEAST_STAY
 
+    def is_undone_by(self, later: Report) -> bool:
+        return abs(later.value - self.report.earlier_value) < abs(later.value - self.report.value)
+
 
 @dataclass
 class Run:
@@ -84,6 +87,10 @@ class Run:
         """Faults give jumps of all sizes, so more than a few that do not fit end a run."""
         fitting = len(self.fitting)
         return fitting > 0 and len(self.jumps) - fitting <= 1 + fitting // _WAGONS_A_MISFIT
+
+    @property
+    def may_be_one_train(self) -> bool:
+        return _span(self.fitting) < _LEAST_SPAN
 
     def add(self, jump: Jump) -> None:
         if jump.unit:
@@ -121,14 +128,17 @@ class Run:
 class Trial:
     """A change that was taken for the whole fleet's on its first few jumps, and is not yet proved."""
 
-    unit: str
+    change: UnitChange
     run: Run
     # The wagons that have reported since, and have not followed.
     holdouts: int = 0
+    # Whether they jumped as a train does at a detector, and one was back at its level in its next report.
+    has_cooled: bool = False
 
     @property
     def has_failed(self) -> bool:
-        return self.holdouts >= max(_LEAST_WAGONS, len(self.run.jumps) / _FOLLOWERS_A_HOLDOUT)
+        too_many = max(_LEAST_WAGONS, len(self.run.jumps) / _FOLLOWERS_A_HOLDOUT)
+        return self.has_cooled or self.holdouts >= too_many
 
 
 @dataclass
@@ -150,9 +160,13 @@ def _look_converted(jumps: list[Jump]) -> bool:
     return len(after) > 1 or len(before) == 1
 
 
-def _is_widespread(jumps: list[Jump], count_fitted: Callable[[], int]) -> bool:
+def _span(jumps: list[Jump]) -> int:
     times = [jump.report.time for jump in jumps]
-    if max(times) - min(times) >= _LEAST_SPAN:
+    return max(times, default=0) - min(times, default=0)
+
+
+def _is_widespread(jumps: list[Jump], count_fitted: Callable[[], int]) -> bool:
+    if _span(jumps) >= _LEAST_SPAN:
         return True
     return len(jumps) >= _MANY_WAGONS and len(jumps) >= _LARGE_SHARE * count_fitted()
 

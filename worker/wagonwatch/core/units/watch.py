@@ -10,7 +10,8 @@ from wagonwatch.core.units.changes import UnitHistory, with_history
 from wagonwatch.core.units.conversions import ORIGINAL_NUMBER, UNIT_NAMES
 from wagonwatch.core.units.feed import Feed
 from wagonwatch.core.units.in_records import read_units, write_unit
-from wagonwatch.core.units.judge import Finding, UnitJudge, report_times
+from wagonwatch.core.units.judge import Finding, UnitJudge
+from wagonwatch.core.units.jumps import report_times
 
 _BATCH = 100_000
 
