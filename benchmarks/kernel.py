@@ -59,19 +59,23 @@ def _figure(value: float) -> str:
 class Run:
     """The tables of one run, filled a model at a time."""
 
-    def __init__(self, peers_python: Path | None, processes: ExitStack) -> None:
-        def start(python: Path | str, settings: dict[str, str]) -> subprocess.Popen[str]:
-            command, pipe = [python, HERE / "peers" / "explainers.py"], subprocess.PIPE
+    def __init__(self, python: str | None, processes: ExitStack) -> None:
+        """`python` makes the peers' environments. Without it, only the installed peers are timed."""
+
+        def start(interpreter: Path | str, settings: dict[str, str]) -> subprocess.Popen[str]:
+            command = [interpreter, HERE / "peers" / "explainers.py"]
+            pipe = subprocess.PIPE
             return processes.enter_context(
                 subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=os.environ | settings)
             )
 
-        self.peers_python = peers_python
-        self.native, self.avx2 = (
-            start(sys.executable, ONE_THREAD),
-            start(sys.executable, ONE_THREAD | AVX2_ONLY),
-        )
-        self.peers = start(peers_python or sys.executable, ONE_THREAD)
+        self.all_peers = python is not None
+        self.native = start(sys.executable, ONE_THREAD)
+        self.avx2 = start(sys.executable, ONE_THREAD | AVX2_ONLY)
+        self.peers = start(peers_environment(python) if python else sys.executable, ONE_THREAD)
+        if python:
+            older = peers_environment(python, "numpy1-peers", "requirements-numpy1.txt")
+            self.numpy1_peers = start(older, ONE_THREAD)
         self.tables: dict[str, list[dict[str, object]]] = {}
         self.errors: dict[str, float] = {}
         self.leaves: dict[str, int] = {}
@@ -88,6 +92,14 @@ class Run:
         self.leaves[name] = result["leaves"]
         return {size: Timing(samples) for size, samples in zip(sizes, result["samples"], strict=True)}
 
+    def time_fasttreeshap(self, shape: Shape, model: Path) -> dict[int, Timing]:
+        """The faster of its two algorithms. `v2` is wrong on missing values, and is not meant for one row."""
+        timings = self.time(self.numpy1_peers, "FastTreeSHAP v1", model, 1, BATCH)
+        if not shape.missing:
+            second = self.time(self.numpy1_peers, "FastTreeSHAP v2", model, BATCH)[BATCH]
+            timings[BATCH] = min(timings[BATCH], second, key=lambda timing: timing.median)
+        return timings
+
     def add(self, title: str, shape: Shape, cells: dict[str, object]) -> None:
         self.tables.setdefault(title, []).append({"Trees × leaves": shape, **cells})
 
@@ -96,9 +108,11 @@ class Run:
         folder = prepare(shape, BUILD / "kernel")
         model, numeric = folder / "model.txt", folder / "numeric.txt"
         ours = self.time(self.native, "wagonwatch", model, *SMALL_BATCHES, BATCH)
-        names = ["shap", "pred_contrib"] + (["shapiq", "XGBoost"] if self.peers_python else [])
+        names = ["shap", "pred_contrib"] + (["shapiq", "XGBoost"] if self.all_peers else [])
         peers = {name: self.time(self.peers, name, model, 1, BATCH) for name in names}
-        woodelf = self.time(self.peers, "Woodelf", numeric, BATCH, ROWS) if self.peers_python else {}
+        if self.all_peers:
+            peers["FastTreeSHAP"] = self.time_fasttreeshap(shape, numeric)
+        woodelf = self.time(self.peers, "Woodelf", numeric, BATCH, ROWS) if self.all_peers else {}
         narrow = self.time(self.avx2, "wagonwatch", model, 1, BATCH) if _has_avx2() else {}
 
         for size, title in ((BATCH, f"A batch of {BATCH}"), (1, "One row")):
@@ -150,10 +164,10 @@ class Run:
             f"Largest differences from LightGBM, where there are any: {errors}.",
             f"The table of {ROWS:,} rows uses twin models that read category codes as numbers.",
         ]
-        if self.peers_python:
+        if self.all_peers:
             lines += [
-                "So does Woodelf throughout, since it refuses categorical splits.",
-                "It is not timed on one row: each call repeats its set-up, which dominates a small batch.",
+                "So do Woodelf and FastTreeSHAP throughout, since they cannot read categorical splits.",
+                "Woodelf is not timed on one row: each call repeats its set-up.",
                 "XGBoost explains a model of its own, so its sums are checked against its own margin.",
             ]
         return "\n".join(lines)
@@ -163,9 +177,10 @@ def _has_avx2() -> bool:
     return bool(binding.get_host_cpu_features().get("avx2"))
 
 
-def peers_environment(python: str) -> Path:
+def peers_environment(python: str, name: str = "treeshap-peers", pins: str = "requirements.txt") -> Path:
     """The peers' interpreter, installed if it is absent or its requirements have changed."""
-    folder, wanted = BUILD / "treeshap-peers", HERE / "peers" / "requirements.txt"
+    folder = BUILD / name
+    wanted = HERE / "peers" / pins
     interpreter, installed = folder / "bin" / "python", folder / "requirements.txt"
     if installed.exists() and installed.read_text() == wanted.read_text():
         return interpreter
@@ -174,7 +189,9 @@ def peers_environment(python: str) -> Path:
         sys.exit(f"The peers need Python 3.12, and '{python}' does not run it. Pass --python or --quick.")
     print(f"Installing the peers in {folder}", file=sys.stderr)
     subprocess.run([python, "-m", "venv", "--clear", folder], check=True)
-    subprocess.run([interpreter, "-m", "pip", "install", "-q", "-r", wanted], check=True, stdout=sys.stderr)
+    # The pins are complete, but for a shap that FastTreeSHAP asks for and does not use.
+    install = [interpreter, "-m", "pip", "install", "-q", "--no-deps", "-r", wanted]
+    subprocess.run(install, check=True, stdout=sys.stderr)
     shutil.copy(wanted, installed)
     return interpreter
 
@@ -183,10 +200,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="three small models, and no installation")
     default = sys.executable if sys.version_info >= (3, 12) else "python3.12"
-    parser.add_argument("--python", default=default, help="Python 3.12, to make the peers' environment")
+    parser.add_argument("--python", default=default, help="Python 3.12, to make the peers' environments")
     options = parser.parse_args()
     with ExitStack() as processes:
-        run = Run(None if options.quick else peers_environment(options.python), processes)
+        run = Run(None if options.quick else options.python, processes)
         for shape in SHAPES[:3] if options.quick else SHAPES:
             run.measure(shape)
     print(run.report())

@@ -93,6 +93,16 @@ def woodelf(model: Path) -> Explainer:
     )
 
 
+def fasttreeshap(model: Path, algorithm: str) -> Explainer:
+    """Its own kernel. Each call to `v2` first fills a table, and falls back on `v1` if that is too large."""
+    from fasttreeshap import TreeExplainer
+
+    explainer = TreeExplainer(
+        lightgbm.Booster(model_file=model), algorithm=algorithm, n_jobs=1, shortcut=False
+    )
+    return Explainer(partial(explainer.shap_values, check_additivity=False))
+
+
 def xgboost(model: Path) -> Explainer:
     """On a model of its own, grown to the same size on the same rows, so only its sums can be checked."""
     import xgboost as xgb
@@ -161,6 +171,8 @@ LOADERS: dict[str, Callable[[Path], Explainer]] = {
     "shap": shap,
     "shapiq": shapiq,
     "Woodelf": woodelf,
+    "FastTreeSHAP v1": partial(fasttreeshap, algorithm="v1"),
+    "FastTreeSHAP v2": partial(fasttreeshap, algorithm="v2"),
     "XGBoost": xgboost,
 }
 
