@@ -8,18 +8,19 @@ from numpy.typing import NDArray
 
 from wagonwatch.core.model.trees.forest import Forest
 
+_FLOAT64 = np.dtype(np.float64)
+
 
 def as_rows(data: Any, forest: Forest) -> NDArray[np.float64]:
     rows = data if type(data) is np.ndarray else _as_array(data, forest)
-    features = len(forest.feature_names)
-    if rows.dtype.kind not in "fiub":
+    ready = rows.dtype == _FLOAT64 and rows.flags.carray
+    if not ready and rows.dtype.kind not in "fiub":
         raise ValueError(f"Rows must hold real numbers, with NaN for a missing value, not {rows.dtype}.")
+    features = len(forest.feature_names)
     if rows.ndim != 2 or rows.shape[1] != features:
         hint = " For one row, pass [row]." if rows.shape == (features,) else ""
         raise ValueError(f"Expected an array of shape (rows, {features}), not {rows.shape}.{hint}")
-    if rows.dtype == np.float64 and rows.flags.carray:
-        return rows
-    return np.array(rows, np.float64, order="C")
+    return rows if ready else np.array(rows, np.float64, order="C")
 
 
 def _as_array(data: Any, forest: Forest) -> NDArray[Any]:
