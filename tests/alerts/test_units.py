@@ -14,6 +14,7 @@ from tests.alerts.engine_harness import REAL_NOW, Linear, Record, day
 from wagonwatch.adapters.redis.checkpoint import Checkpoint
 from wagonwatch.core.config.fleet import parse_fleet
 from wagonwatch.core.engine import Engine
+from wagonwatch.core.events.rows import MAINTENANCE
 from wagonwatch.core.model.backfill import load_history
 from wagonwatch.core.model.card import FeedProfile, InputProfile, ModelCard, Thresholds
 from wagonwatch.core.model.feeds import feed_census
@@ -273,6 +274,18 @@ def test_one_wagon_that_goes_back_shows_a_hot_bearing_but_a_cooled_one_has_not_g
     send(engine, reports([3, 4], fahrenheit, hot={8: 88}))
     send(engine, [("W7", 5, 47), ("W8", 5, fahrenheit(40)), ("W7", 6, 110), ("W8", 6, fahrenheit(44))])
     assert alerted(engine) == {"W7"}
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_bearing_that_is_renewed_as_the_unit_changes_is_compared_with_the_usual_level(engine, restarts):
+    send(engine, [("W39", 2.8, 85)])
+    work = {"wagon_id": "W39", "time": day(2.9).isoformat(), "kind": "repair", "component": "bearing"}
+    decoder = Decoder(RUNTIME.scoring.encoder, 0, 1, ())
+    engine.process(decoder.decode(MAINTENANCE, [Record(json.dumps(work).encode())], REAL_NOW).events)
+    if restarts:
+        engine = restarted(engine)
+    send(engine, reports([3, 4], fahrenheit, hot={39: 36}))
+    assert (alerted(engine), judged_on(engine)[39, 0]) == (set(), 36)
 
 
 def test_readings_from_before_a_wagons_last_two_switches_are_left_out():

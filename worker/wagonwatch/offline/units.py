@@ -1,6 +1,5 @@
 """Bringing a history whose feeds change their unit to one unit, just as the live engine reads them."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -16,12 +15,13 @@ from wagonwatch.core.features.types.sensors import Last
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.state.layout import Layout
 from wagonwatch.core.state.plausibility import SENTINELS
+from wagonwatch.core.state.record import Rows
 from wagonwatch.core.times import DAY, NEVER, to_iso
 from wagonwatch.core.units.changes import UnitHistory, Units
 from wagonwatch.core.units.conversions import ORIGINAL, STEPS_IN_ONE, TEMPERATURE_UNITS, conversion
-from wagonwatch.core.units.feed import Feed
+from wagonwatch.core.units.feed import Feed, features_on
 from wagonwatch.core.units.judge import UnitJudge
-from wagonwatch.core.units.jumps import report_times
+from wagonwatch.core.units.jumps import STAMP, stamps_of
 from wagonwatch.core.units.runs import UnitEvidence
 
 # Changes are looked for in a sample of the wagons, which has about this many events.
@@ -94,10 +94,15 @@ def in_units_of(model: RiskModel, timelines: Timelines) -> Timelines:
 def _telemetry(columns: list[int], share: ShareTimeline) -> tuple[Ints, Ints, Ints, Floats]:
     """When each report became known, its wagon's number in the fleet, its time and its readings."""
     events = share.events
-    times = report_times(events.rows)
-    rows = np.flatnonzero(times != NEVER)
+    stamps = stamps_of(events.rows)
+    times = stamps["time"]
+    rows = _report_rows(stamps)
     wagons = share.numbers[events.rows["wagon"][rows]]
     return events.rows["known"][rows], wagons, times[rows], events.values[rows[:, None], columns]
+
+
+def _report_rows(stamps: Rows) -> Ints:
+    return np.flatnonzero((stamps["time"] != NEVER) & (stamps["filters"] == 0))
 
 
 def _history_of(
@@ -124,11 +129,14 @@ def _judge_by_range_of(
     high = float(early.max())
     if reports.values.min() >= low and reports.values.max() <= high:
         return None
-    feed = Feed.of(UnitHistory(reading, low, high, (low + high) / 2), 0, fleet.columns.all)
-    if any(unit in TEMPERATURE_UNITS for unit in _units_named(fleet, reading)):
+    blank = UnitHistory(reading, low, high, float(np.median(early)))
+    feed = replace(Feed.of(blank, fleet, fleet.layout), column=0)
+    if any(feature.unit in TEMPERATURE_UNITS for feature in features_on(fleet, reading)):
         feed = replace(feed, is_temperature=True)
     judge = _new_judge([feed], wagon_ids, UnitEvidence())
-    judge.scan(*reports)
+    stamps = np.zeros(len(reports.times), STAMP)
+    stamps["time"] = reports.times
+    judge.scan(reports.wagons, stamps, reports.values)
     history = judge.feeds[0].history
     return history if history.changes else None
 
@@ -137,13 +145,9 @@ def _new_judge(feeds: list[Feed], wagon_ids: list[str], evidence: UnitEvidence |
     return UnitJudge(feeds, wagon_ids, {wagon_id: slot for slot, wagon_id in enumerate(wagon_ids)}, evidence)
 
 
-def _units_named(fleet: FleetConfig, reading: str) -> Iterator[str | None]:
-    return (own.unit for own in fleet.columns.all if isinstance(own, Last) and own.reading == reading)
-
-
 def _named_unit(fleet: FleetConfig, history: UnitHistory) -> str:
     changed_to = {change.unit for change in history.changes}
-    named = (unit for unit in _units_named(fleet, history.reading) if unit and unit in changed_to)
+    named = (own.unit for own in features_on(fleet, history.reading) if own.unit and own.unit in changed_to)
     return next(named, ORIGINAL)
 
 
@@ -165,21 +169,21 @@ def _describe(history: UnitHistory, target: str) -> str:
 def _converted(fleet: FleetConfig, timelines: Timelines, units: Units, targets: dict[str, str]) -> Timelines:
     if not units:
         return timelines
-    columns = timelines.layout.reading_columns
-    feeds = [Feed.of(history, columns[history.reading], fleet.columns.all) for history in units]
+    feeds = [Feed.of(history, fleet, timelines.layout) for history in units]
     return timelines.converted(units, partial(_convert, feeds, targets, timelines.layout))
 
 
 def _convert(feeds: list[Feed], targets: dict[str, str], layout: Layout, events: Events) -> Events:
     """Given the changes, each wagon's own reports tell whether it has followed them."""
     wagons = events.rows["wagon"].astype(np.int64)
-    times = report_times(events.rows)
-    rows = np.flatnonzero(times != NEVER)
+    stamps = stamps_of(events.rows)
+    times = stamps["time"]
+    rows = _report_rows(stamps)
     reports = pl.DataFrame({"row": rows, "wagon": wagons[rows], "time": times[rows]}).sort("time")
     values = events.values.copy()
     for feed in feeds:
         target = targets[feed.reading]
-        findings = _new_judge([feed], events.wagon_ids, None).scan(wagons, times, events.values)
+        findings = _new_judge([feed], events.wagon_ids, None).scan(wagons, stamps, events.values)
         periods = [(wagon, NEVER, *conversion(ORIGINAL, target)) for wagon in range(len(events.wagon_ids))]
         for finding in findings:
             (switch,) = finding.switches

@@ -1,13 +1,13 @@
 """What one wagon's own reports say of its unit. All levels are compared in the original unit."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from wagonwatch.core.features.feature import Feature
+from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.features.types.sensors import Last
+from wagonwatch.core.state.layout import Layout
 from wagonwatch.core.state.plausibility import ranges_in_other_units
 from wagonwatch.core.units.changes import UnitChange, UnitHistory
 from wagonwatch.core.units.conversions import KELVIN, MULTIPLES, ORIGINAL, TEMPERATURE_UNITS, in_original
@@ -23,16 +23,19 @@ class Feed:
     # 1 if a higher reading is worse, -1 if a lower one is, and 0 if neither is known to be.
     bad_side: int
     is_temperature: bool
+    # A bit for each filter of the maintenance that renews the part which it measures.
+    renewal_filters: int
 
     @classmethod
-    def of(cls, history: UnitHistory, column: int, features: Iterable[Feature]) -> "Feed":
-        own = [one for one in features if isinstance(one, Last) and one.reading == history.reading]
+    def of(cls, history: UnitHistory, fleet: FleetConfig, layout: Layout) -> "Feed":
+        own = features_on(fleet, history.reading)
         is_temperature = any(feature.is_celsius for feature in own)
         is_temperature |= any(change.unit in TEMPERATURE_UNITS for change in history.changes)
         directions = {feature.direction for feature in own} - {None}
         # With no word from its features, heat is bad.
         bad_side = ("up" in directions) - ("down" in directions) if directions else int(is_temperature)
-        return cls(history, column, bad_side, is_temperature)
+        renewals = {layout.filter_bit(need) for feature in own for need in fleet.renewal_needs(feature)}
+        return cls(history, layout.reading_columns[history.reading], bad_side, is_temperature, sum(renewals))
 
     @property
     def reading(self) -> str:
@@ -73,6 +76,10 @@ class Feed:
         excess = report.value - in_original(report.value, report.present_unit)
         levels = (_level(report), self.history.usual)
         return excess * self.bad_side >= 0 and all(_is_nearer(report, ORIGINAL, level) for level in levels)
+
+
+def features_on(fleet: FleetConfig, reading: str) -> list[Last]:
+    return [own for own in fleet.columns.all if isinstance(own, Last) and own.reading == reading]
 
 
 def _level(report: Report) -> float:

@@ -8,6 +8,7 @@ from wagonwatch.core.compiled.jit import kernel
 from wagonwatch.core.events.batch import Ints
 from wagonwatch.core.features.quality import UNKNOWN, widen_memory
 from wagonwatch.core.state import record as rec
+from wagonwatch.core.state.history import last_match_time
 from wagonwatch.core.state.plausibility import note_switch, unit_at
 from wagonwatch.core.state.record import Rows
 from wagonwatch.core.state.tables import entry, rows, touch
@@ -22,6 +23,16 @@ def read_units(records: Any, streaks: Ints) -> Ints:
         for j in range(len(streaks)):
             units[slot, j] = unit_at(records[slot], streaks[j], FOREVER)
     return units
+
+
+@kernel()
+def read_renewals(records: Any, filters: Ints) -> Ints:
+    """For each wagon, when it last had the maintenance that each of these sets of filters matches."""
+    times = np.empty((len(records), len(filters)), np.int64)
+    for slot in range(len(records)):
+        for j in range(len(filters)):
+            times[slot, j] = last_match_time(records[slot], filters[j])
+    return times
 
 
 @kernel()

@@ -13,6 +13,7 @@ import numpy as np
 
 from wagonwatch.core.events.batch import Floats, Ints
 from wagonwatch.core.state.plausibility import SENTINELS
+from wagonwatch.core.state.record import Rows
 from wagonwatch.core.times import NEVER
 from wagonwatch.core.units.changes import UnitChange, UnitHistory
 from wagonwatch.core.units.conversions import ORIGINAL, UNIT_NAMES, UNITS, in_original
@@ -68,17 +69,18 @@ class UnitJudge:
                 known = [slots[wagon_id] for wagon_id in run.jumps if wagon_id in slots]
                 self.latest["is_in_run"][known, j] = True
 
-    def scan(self, slots: Ints, times: Ints, values: Floats) -> list[Finding]:
-        """What these events show, in order. `times` are their `report_times`."""
+    def scan(self, slots: Ints, stamps: Rows, values: Floats) -> list[Finding]:
+        """What these events show, in order. `stamps` are from `stamps_of`."""
         self._make_room()
         found: list[Finding] = []
         row = j = 0
         while True:
-            row, j, vote = next_report_of_note(self._watched, self.latest, slots, times, values, row, j)
-            if row == len(times):
+            row, j, vote = next_report_of_note(self._watched, self.latest, slots, stamps, values, row, j)
+            if row == len(stamps):
                 return found
             slot = int(slots[row])
-            report = self._take_report(j, slot, int(times[row]), float(values[row, self.feeds[j].column]))
+            value = float(values[row, self.feeds[j].column])
+            report = self._take_report(j, slot, int(stamps[row]["time"]), value)
             for finding in self._weigh(row, j, report, vote):
                 found.append(finding)
                 for switch in finding.switches:
@@ -93,6 +95,7 @@ class UnitJudge:
         if len(self.latest) < len(self._wagon_ids):
             latest = np.zeros((2 * len(self._wagon_ids), len(self.feeds)), LATEST)
             latest["time"] = NEVER
+            latest["renewed_at"] = NEVER
             latest[: len(self.latest)] = self.latest
             self.latest = latest
 
@@ -110,6 +113,8 @@ class UnitJudge:
         watched["column"] = feed.column
         watched["low"] = feed.history.low
         watched["high"] = feed.history.high
+        watched["usual"] = feed.history.usual
+        watched["renewal_filters"] = feed.renewal_filters
         watched["changes"] = len(changes)
         for i, change in enumerate(changes):
             watched["after"][i] = change.after
@@ -120,12 +125,13 @@ class UnitJudge:
 
     def _take_report(self, j: int, slot: int, time: int, value: float) -> Report:
         history = self.feeds[j].history
-        earlier_time, earlier_value, number, is_in_run = self.latest[slot, j].item()
-        self.latest[slot, j] = (time, value, number, is_in_run)
+        earlier_time, earlier_value, renewed_at, number, is_in_run = self.latest[slot, j].item()
+        self.latest[slot, j] = (time, value, renewed_at, number, is_in_run)
         unit = UNIT_NAMES[number]
         is_error_code = not history.low <= earlier_value <= history.high and earlier_value in SENTINELS
-        if earlier_time == NEVER or is_error_code:
+        if is_error_code:
             earlier_time = NEVER
+        if earlier_time == NEVER or earlier_time <= renewed_at < time:
             earlier_value = UNITS[unit].of(history.usual)
         return Report(self._wagon_ids[slot], time, value, earlier_time, earlier_value, unit)
 

@@ -4,21 +4,27 @@ import numpy as np
 
 from wagonwatch.core.compiled.jit import helper, kernel
 from wagonwatch.core.events.batch import Floats, Ints
-from wagonwatch.core.events.rows import TELEMETRY
+from wagonwatch.core.events.rows import MAINTENANCE, TELEMETRY
 from wagonwatch.core.state.plausibility import is_sentinel
 from wagonwatch.core.state.record import Row, Rows
 from wagonwatch.core.times import NEVER
 from wagonwatch.core.units.changes import KEPT_CHANGES
 from wagonwatch.core.units.conversions import ORIGINAL, ORIGINAL_NUMBER, TEMPERATURE_UNITS, UNITS, conversion
 
-# A wagon's last report of one reading.
-LATEST = np.dtype([("time", "i8"), ("value", "f8"), ("unit", "i1"), ("is_in_run", "?")], align=True)
+# When an event happened. `filters` is 0 for a report, and else has those that the maintenance matches.
+STAMP = np.dtype([("time", "i8"), ("filters", "i8")])
+# A wagon's last report of one reading, and when the part that it measures was last renewed.
+LATEST = np.dtype(
+    [("time", "i8"), ("value", "f8"), ("renewed_at", "i8"), ("unit", "i1"), ("is_in_run", "?")], align=True
+)
 # What the kernel needs of a reading.
 WATCHED = np.dtype(
     [
         ("column", "i8"),
         ("low", "f8"),  # Its training range, in the original unit.
         ("high", "f8"),
+        ("usual", "f8"),
+        ("renewal_filters", "i8"),
         ("changes", "i8"),
         ("after", "i8", KEPT_CHANGES),  # Those of each `UnitChange`.
         ("since", "i8", KEPT_CHANGES),
@@ -44,42 +50,48 @@ _OFFSETS = np.array([conversion(unit, ORIGINAL).offset for unit in UNITS])
 
 
 @kernel()
-def report_times(events: Rows) -> Ints:
-    """NEVER for the events that give no readings."""
-    times = np.empty(len(events), np.int64)
+def stamps_of(events: Rows) -> Rows:
+    """The time is NEVER for an event that can neither give a reading nor renew a part."""
+    stamps = np.empty(len(events), STAMP)
     for i in range(len(events)):
-        is_report = events[i].stream == TELEMETRY and not events[i].cancelled
-        times[i] = events[i].time if is_report else NEVER
-    return times
+        event = events[i]
+        stamp = stamps[i]
+        stamp.filters = event.filters if event.stream == MAINTENANCE and not event.cancelled else 0
+        is_report = event.stream == TELEMETRY and not event.cancelled
+        stamp.time = event.time if is_report or stamp.filters else NEVER
+    return stamps
 
 
 @kernel()
 def next_report_of_note(
-    watched: Rows, latest: Rows, slots: Ints, times: Ints, values: Floats, first_row: int, first_reading: int
+    watched: Rows, latest: Rows, slots: Ints, stamps: Rows, values: Floats, first_row: int, first_reading: int
 ) -> tuple[int, int, int]:
-    """Its row, its index in `watched` and its vote. The row is `len(times)` if there is none.
+    """Its row, its index in `watched` and its vote. The row is `len(stamps)` if there is none.
 
     `latest` has a row for each slot, and is brought up to date with the reports before that one.
     """
-    for row in range(first_row, len(times)):
+    for row in range(first_row, len(stamps)):
         for j in range(first_reading if row == first_row else 0, len(watched)):
             reading = watched[j]
             value = values[row, reading.column]
             last = latest[slots[row], j]
-            if np.isnan(value) or times[row] <= last.time:
+            time = stamps[row].time
+            if stamps[row].filters & reading.renewal_filters:
+                last.renewed_at = max(last.renewed_at, time)
+            if stamps[row].filters or np.isnan(value) or time <= last.time:
                 continue
             if not _is_error_code(reading, value):
                 has_level = last.time != NEVER and not _is_error_code(reading, last.value)
-                vote = _vote(reading, last, value) if has_level else STEADY
+                vote = _vote(reading, last, time, value) if has_level else STEADY
                 is_of_note = has_level and _bears_on_run(reading, last, vote)
                 earlier_time = last.time if has_level else NEVER
-                if is_of_note or (reading.changes and _may_follow(reading, earlier_time, times[row])):
+                if is_of_note or (reading.changes and _may_follow(reading, earlier_time, time)):
                     return row, j, vote
                 if reading.changes and last.unit == ORIGINAL_NUMBER and value > reading.high:
                     return row, j, vote
-            last.time = times[row]
+            last.time = time
             last.value = value
-    return len(times), 0, STEADY
+    return len(stamps), 0, STEADY
 
 
 @helper()
@@ -111,11 +123,12 @@ def _in_original(value: float, unit: int) -> float:
 
 
 @helper()
-def _vote(reading: Row, last: Row, value: float) -> int:
+def _vote(reading: Row, last: Row, time: int, value: float) -> int:
     """The unit in which `value` lies nearest to the wagon's earlier level, if it explains the jump."""
     width = reading.high - reading.low
     present = int(last.unit)
-    level = _in_original(last.value, present)
+    is_new_part = last.time <= last.renewed_at < time
+    level = reading.usual if is_new_part else _in_original(last.value, present)
     least_gap = abs(_in_original(value, present) - level)
     if least_gap <= _LEAST_JUMP * width:
         return STEADY
@@ -139,4 +152,5 @@ def _vote(reading: Row, last: Row, value: float) -> int:
         # A count often jumps tenfold, and following each such jump would be dear.
         return MISFIT
     expected = (level - _OFFSETS[nearest]) / _SCALES[nearest]
-    return nearest if abs(value - expected) <= _JUMP_LEEWAY * abs(expected - last.value) else MISFIT
+    unchanged = (level - _OFFSETS[present]) / _SCALES[present]
+    return nearest if abs(value - expected) <= _JUMP_LEEWAY * abs(expected - unchanged) else MISFIT

@@ -27,7 +27,10 @@ _FOLLOWERS_A_HOLDOUT = 4
 
 @dataclass(frozen=True)
 class Report:
-    """A wagon's reading beside its last one. Both values are as they came."""
+    """A wagon's reading beside its last one. Both values are as they came.
+
+    If it has no sound earlier report of the same part, the fleet's usual level stands in for that value.
+    """
 
     wagon_id: str
     time: int
@@ -39,7 +42,6 @@ class Report:
 
     @property
     def has_level(self) -> bool:
-        """If it had no sound report before, the fleet's usual level stands in for the earlier value."""
         return self.earlier_time != NEVER
 
 

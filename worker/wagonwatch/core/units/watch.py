@@ -3,17 +3,20 @@
 import numpy as np
 
 from wagonwatch.core.events.batch import Events, Ints
+from wagonwatch.core.features.types.sensors import Last, Max, Mean, Min
+from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.model.scoring import Scoring
 from wagonwatch.core.state.record_list import FIRST_TIME, read_times, read_values
 from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.units.changes import UnitHistory, with_history
 from wagonwatch.core.units.conversions import ORIGINAL_NUMBER, UNIT_NAMES
 from wagonwatch.core.units.feed import Feed
-from wagonwatch.core.units.in_records import read_units, write_unit
+from wagonwatch.core.units.in_records import read_renewals, read_units, write_unit
 from wagonwatch.core.units.judge import Finding, UnitJudge
-from wagonwatch.core.units.jumps import report_times
+from wagonwatch.core.units.jumps import stamps_of
 
 _BATCH = 100_000
+_LEVELS = (Last, Mean, Min, Max)
 
 
 class UnitWatch:
@@ -26,7 +29,7 @@ class UnitWatch:
         """What these events show, in order. Call it before they are applied to the records."""
         if scoring is not self._scoring:
             self._start(scoring)
-        return self._judge.scan(slots, report_times(events.rows), events.values)
+        return self._judge.scan(slots, stamps_of(events.rows), events.values)
 
     def adopt(self, scoring: Scoring, finding: Finding) -> Ints:
         """From now on, read the feed as the finding says. Returns the slots of the changed records."""
@@ -68,8 +71,8 @@ class UnitWatch:
         feeds = []
         for column, low, high in specs[["column", "seen_low", "seen_high"]].tolist():
             reading = scoring.layout.readings[column].name
-            history = histories.get(reading) or UnitHistory(reading, low, high, (low + high) / 2)
-            feeds.append(Feed.of(history, column, scoring.model.fleet.columns.all))
+            history = histories.get(reading) or _blank_history(scoring.model, reading, low, high)
+            feeds.append(Feed.of(history, scoring.model.fleet, scoring.layout))
         self._scoring = scoring
         self._judge = UnitJudge(feeds, states.wagon_ids, states.slots, evidence)
         cells = np.ascontiguousarray(specs["cell"])
@@ -77,3 +80,15 @@ class UnitWatch:
         latest["time"] = read_times(states.records, cells)[:, FIRST_TIME:]
         latest["value"] = read_values(states.records, cells)
         latest["unit"] = read_units(states.records, np.ascontiguousarray(specs["streak"]))
+        renewal_filters = np.array([feed.renewal_filters for feed in feeds], np.int64)
+        latest["renewed_at"] = read_renewals(states.records, renewal_filters)
+
+
+def _blank_history(model: RiskModel, reading: str, low: float, high: float) -> UnitHistory:
+    """The usual level is the median of a feature on the reading's own scale, if the model has one."""
+    for name, feature in model.fleet.features.items():
+        if isinstance(feature, Last) and type(feature) in _LEVELS and feature.reading == reading:
+            profile = model.card.inputs.get(name)
+            if profile and profile.median is not None:
+                return UnitHistory(reading, low, high, profile.median)
+    return UnitHistory(reading, low, high, (low + high) / 2)
