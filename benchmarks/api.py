@@ -5,7 +5,8 @@
 A simulated fleet of 2,500 wagons is backfilled, and its records are copied under new ids up to each size, so
 that both fleets have equally long histories and the same share of alerts. A real worker then scores them and
 raises the alerts. Each size has its own Redis, worker and server, and requests go to them in turn over
-loopback. Alerts change in every round.
+loopback. Alerts change in every round. There is a dead letter for every 25 wagons, and each round retries and
+dismisses 100 others.
 """
 
 import argparse
@@ -22,6 +23,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
+from bad_messages import send_bad_messages
 from redis import Redis
 
 from wagonwatch.adapters.kafka.client import partition_of
@@ -36,6 +38,10 @@ from wagonwatch.local.services import BROKERS, PARTITIONS, Broker, environment, 
 
 WAGONWATCH = [sys.executable, "-m", "wagonwatch"]
 SEED_WAGONS = 2500
+SETTLED_LETTERS = 100
+FRENCH = {"Accept-Language": "fr"}
+# They read nothing of the fleet, and need a server with tokens.
+UNTIMED = {"POST /api/session", "DELETE /api/session"}
 WHOLE_EXPORT = "GET /api/alerts.csv, all alerts, per 1,000 rows"
 
 
@@ -64,7 +70,7 @@ def multiply(settings: Settings, layout: Layout, wagons: int) -> None:
             writes.execute()
 
 
-def start(stack: ExitStack, broker: Broker, folder: Path, wagons: int) -> httpx.Client:
+def start(stack: ExitStack, broker: Broker, folder: Path, wagons: int) -> tuple[httpx.Client, Settings]:
     settings = prepare(broker, stack.enter_context(RedisServer()), f"fleet-{wagons}")
 
     def launch(*arguments: object) -> Child:
@@ -76,11 +82,12 @@ def start(stack: ExitStack, broker: Broker, folder: Path, wagons: int) -> httpx.
     run("backfill", folder / "data", "--model", folder / "model", settings=settings)
     multiply(settings, load_model(folder / "model").fleet.layout, wagons)
     launch("run", "--model", folder / "model", "--clock", "events", "--session-seconds", 60)
+    send_bad_messages(settings, settings.names.telemetry, wagons // 25)
     run("status", "--wait", "--timeout", 1200, settings=settings)
     server = launch("serve", "--port", 0)
     server.wait_until(lambda: re.search(r"^http://\S+\n", server.log.read_text(), re.M))
     url = re.findall(r"^http://\S+", server.log.read_text(), re.M)[0]
-    return stack.enter_context(httpx.Client(base_url=url, timeout=300, trust_env=False))
+    return stack.enter_context(httpx.Client(base_url=url, timeout=300, trust_env=False)), settings
 
 
 def requests(api: httpx.Client) -> dict[str, Callable[[], object]]:
@@ -109,14 +116,22 @@ def requests(api: httpx.Client) -> dict[str, Callable[[], object]]:
         "alerts?cursor={alerts}",
         "alerts?order=avoidable_cost&slots=20",
         "alerts?attribute=depot:Woippy&attribute=wagon_type:Sgnss&status=open&limit=10",
+        "alerts?part=bearing&trigger=model&severity=critical&limit=10",
+        "alerts?latest=true&order=risk",
         "alerts?q={part}&limit=5",
         "alerts.csv?slots=100",
+        "alerts.csv?slots=100&language=fr",
+        "find?q={part}",
         "wagons",
         "wagons?cursor={wagons}",
         "wagons?q={part}&limit=5",
         "wagons/{id}",
         "wagon?id={id}",
+        "wagon/history?id={id}",
+        "wagon/readings?id={id}",
         "figures/wagon?id={id}",
+        "figures/wagon/history?id={id}",
+        "figures/wagon/readings?id={id}",
         "fleet?fresh=true",
         "fleet",
         "fleet?cohort=depot:Woippy",
@@ -126,6 +141,7 @@ def requests(api: httpx.Client) -> dict[str, Callable[[], object]]:
         "model/outcomes?fresh=true",
         "model/findings",
         "figures/model",
+        "dead-letters",
         "health",
         "session",
     ]
@@ -133,13 +149,44 @@ def requests(api: httpx.Client) -> dict[str, Callable[[], object]]:
         [
             post("alerts/acknowledge"),
             *map(get, paths),
+            ("GET /api/alerts, in French", lambda: api.get("/api/alerts", headers=FRENCH).raise_for_status()),
             post("what-if", **trial),
             post("figures/what-if", **trial),
             post("alerts/shelve", until="2026-02-01T00:00:00Z"),
             post("alerts/close", finding="worn"),
+            post("alerts/reopen"),
             ("GET /api/events, to the first missed event", resume),
         ]
     )
+
+
+def time_settling(api: httpx.Client, settings: Settings) -> dict[str, float]:
+    """The letters that a retry sends fail again, and those are then dismissed."""
+    topic = settings.names.maintenance
+    send_bad_messages(settings, topic, SETTLED_LETTERS)
+    times = {}
+    for action in ("retry", "dismiss"):
+        while True:
+            listed = api.get("/api/dead-letters").json()
+            own = [cause for cause in listed["causes"] if cause["origin"] == topic]
+            if own and own[0]["letters"] == SETTLED_LETTERS:
+                break
+            time.sleep(0.05)
+        path = f"/api/dead-letters/{action}"
+        body = {"cause": own[0]["id"], "ends": listed["ends"]}
+        times[f"POST {path}"] = timed(
+            lambda path=path, body=body: api.post(path, json=body).raise_for_status()
+        )
+    return times
+
+
+def check_all_timed(api: httpx.Client, names: list[str]) -> None:
+    paths = api.get("/openapi.json").raise_for_status().json()["paths"]
+    offered = {
+        f"{method.upper()} {path}".replace("{wagon_id}", "{id}") for path in paths for method in paths[path]
+    }
+    if missing := offered - {re.split("[?,]", name)[0] for name in names} - UNTIMED:
+        sys.exit(f"These endpoints are not timed: {', '.join(sorted(missing))}.")
 
 
 def timed(ask: Callable[[], object]) -> float:
@@ -162,7 +209,8 @@ def main() -> None:
         description.write_text(description.read_text("utf-8").replace('"evn"', '"text"'), "utf-8")
         run("train", folder / "data", "--out", folder / "model", "--quick", "--until", "2025-10-15")
         broker = stack.enter_context(BROKERS[given.broker]())
-        apis = [start(stack, broker, folder, wagons) for wagons in (given.small, given.large)]
+        sites = [start(stack, broker, folder, wagons) for wagons in (given.small, given.large)]
+        apis = [api for api, _settings in sites]
         sizes = [api.get("/api/health").json() for api in apis]
         times: defaultdict[str, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
         for number in range(given.rounds + 1):
@@ -170,9 +218,13 @@ def main() -> None:
             for name in rounds[0]:
                 for side, asks in enumerate(rounds):
                     times[name][side].append(timed(asks[name]))
+            for side, site in enumerate(sites):
+                for name, spent in time_settling(*site).items():
+                    times[name][side].append(spent)
             for side, api in enumerate(apis if number < 4 else []):
                 spent = timed(lambda api=api: api.get("/api/alerts.csv").raise_for_status())
                 times[WHOLE_EXPORT][side].append(1000 * spent / sizes[side]["open_alerts"])
+        check_all_timed(apis[0], list(times))
     headings = [f"{size['wagons']:,} wagons, {size['open_alerts']:,} alerts (ms)" for size in sizes]
     print(f"| Request | {' | '.join(headings)} | Ratio |\n| --- | ---: | ---: | ---: |")
     for name in sorted(times, key=WHOLE_EXPORT.__eq__):

@@ -26,6 +26,9 @@ def time_calls(data: Path, model: Path, at: str) -> dict[str, float]:
             )
             for method in ("treeshap", "kernel", "lime")
         },
+        "explain(…), one wagon, with changes": lambda: wagonwatch.explain(
+            data, model, wagons=one, at=at, changes={"shocks_7d": 3}
+        ),
         "to_dict(), every wagon": lambda: [fleet.to_dict(row) for row in range(len(rows))],
         "to_shap()": fleet.to_shap,
         "TreeShap(booster)": lambda: wagonwatch.TreeShap(booster),
