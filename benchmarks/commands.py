@@ -126,6 +126,14 @@ def webhook() -> Iterator[tuple[str, set[str]]]:
         server.shutdown()
 
 
+def earlier_model(timer: Timer) -> Path:
+    """One that leaves `retrain` some days to judge on. It is trained once, on the first fleet."""
+    folder = timer.folder.parent / "earlier"
+    if not folder.exists():
+        timer.untimed("train --quick", "data", "--until", "2025-09-01", "--out", folder)
+    return folder
+
+
 def time_offline(timer: Timer, wagons: int, days: int) -> None:
     run = timer.run
     run("--help")
@@ -140,9 +148,7 @@ def time_offline(timer: Timer, wagons: int, days: int) -> None:
     run("backtest", *ON_DATA, "--from", LATE)
     run("compare --quick --rows 5000 --draws 1", "data")
     run("model import", outside_model(timer.folder), "data", "--out", "imported")
-    # A model that has seen all the data would leave no days to judge on.
-    run("train --quick", "data", "--until", "2025-09-01", "--out", "earlier")
-    run("retrain --quick", "data", "--against", "earlier", "--out", "challenger")
+    run("retrain --quick", "data", "--against", earlier_model(timer), "--out", "challenger")
     run("archive --from", "data", "archive")
     run("score, on the archive", "archive", "--model", "model", "--at", END, "--out", "archived.csv")
     run("explain, on the archive", "archive", "--model", "model", "--wagon", wagon, "--at", END)

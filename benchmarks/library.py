@@ -13,7 +13,7 @@ import wagonwatch
 
 
 def time_calls(data: Path, model: Path, at: str) -> dict[str, float]:
-    """Milliseconds: the median of three calls, after one that pays for imports."""
+    """Milliseconds: after one call that pays for imports, the median of three, or one if it is slow."""
     fleet = wagonwatch.explain(data, model, at=at)
     booster = lightgbm.Booster(model_file=model / "lightgbm.txt")
     one, explainer, rows = fleet.wagon_ids[0], wagonwatch.TreeShap(booster), fleet.to_shap().data
@@ -40,7 +40,9 @@ def time_calls(data: Path, model: Path, at: str) -> dict[str, float]:
 
 
 def milliseconds(call) -> float:
-    return 1000 * statistics.median(timeit.repeat(call, "gc.enable()", repeat=4, number=1)[1:])
+    timer = timeit.Timer(call, "gc.enable()")
+    is_slow = timer.timeit(1) > 1
+    return 1000 * statistics.median(timer.repeat(1 if is_slow else 3, 1))
 
 
 if __name__ == "__main__":
