@@ -42,6 +42,7 @@ SETTLED_LETTERS = 100
 FRENCH = {"Accept-Language": "fr"}
 # They read nothing of the fleet, and need a server with tokens.
 UNTIMED = {"POST /api/session", "DELETE /api/session"}
+FIRST_COUNT = "GET /api/fleet, the first after a server's start"
 WHOLE_EXPORT = "GET /api/alerts.csv, all alerts, per 1,000 rows"
 
 
@@ -227,9 +228,11 @@ def main() -> None:
         check_all_timed(apis[0], list(times))
     headings = [f"{size['wagons']:,} wagons, {size['open_alerts']:,} alerts (ms)" for size in sizes]
     print(f"| Request | {' | '.join(headings)} | Ratio |\n| --- | ---: | ---: | ---: |")
-    for name in sorted(times, key=WHOLE_EXPORT.__eq__):
-        # The first round warms up.
-        small, large = (statistics.median(side[1:]) for side in times[name])
+    # The first round warms up.
+    rows = {name: [statistics.median(side[1:]) for side in sides] for name, sides in times.items()}
+    # This one reads every wagon's attributes, which the server then keeps.
+    rows[FIRST_COUNT] = [side[0] for side in times["GET /api/fleet?fresh=true"]]
+    for name, (small, large) in rows.items():
         print(f"| `{name}` | {small:.1f} | {large:.1f} | {large / small:.2f} |")
 
 

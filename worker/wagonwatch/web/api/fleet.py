@@ -86,10 +86,11 @@ async def _members(
     if not cohort:
         return Members(sample, census, None, census.risks, Explained(sample.values, sample.contributions))
     name, value = split_pair(cohort, sample.live.attributes)
-    rows = np.flatnonzero(census.attributes[name] == value)
+    values, codes = census.attributes[name]
+    rows = np.flatnonzero(np.array([own == value for own in values], bool)[codes])
     # The fleet's sample may hold few wagons of a small cohort, or none.
-    wagon_ids = [census.wagon_ids[row] for row in rows.tolist()]
-    explained = await sample.derive(cohort, lambda: sample.explain_some(wagon_ids))
+    wagon_ids = (census.wagon_ids[row].decode() for row in rows)
+    explained = await sample.derive(cohort, lambda: sample.explain_some(list(wagon_ids)))
     return Members(sample, census, (name, value), census.risks[rows], explained)
 
 
@@ -110,7 +111,7 @@ async def read_fleet(members: MembersDep, wording: WordingDep) -> FleetSummary:
         distribution=distribution(members),
         importance=importance(members, wording),
         cohorts={name: _cohorts(members, name, wording) for name in attributes},
-        cohort_counts={name: len(np.unique(values)) for name, values in attributes.items()},
+        cohort_counts={name: len(column.values) for name, column in attributes.items()},
     )
 
 
@@ -139,7 +140,8 @@ def importance(members: Members, wording: Wording) -> list[Importance]:
 def _cohorts(members: Members, attribute: str, wording: Wording) -> list[Cohort]:
     census = members.census
     sample = members.sample
-    values, codes, counts = np.unique(census.attributes[attribute], return_inverse=True, return_counts=True)
+    values, codes = census.attributes[attribute]
+    counts = np.bincount(codes)
     risk_sums = np.bincount(codes, census.risks)
     over = np.bincount(codes, census.risks >= sample.runtime.model.card.thresholds.raise_at)
     usual = sample.contributions.sum(axis=0) / max(len(sample.slots), 1)
