@@ -65,6 +65,22 @@ def test_late_and_corrected_reports_give_the_features_of_the_whole_history(seed)
     assert rec.read_directory(live.states[0])["count"][rec.ODOMETER] > 1200
 
 
+def test_distances_are_right_where_most_of_a_steady_odometer_is_passed_over():
+    # With no long window, only the last days' readings and those near maintenance are looked at.
+    toml = TOML.replace('{ type = "km", days = 365 }', '{ type = "km", days = 5 }')
+    assert toml != TOML
+    steady = reports(0, 45)
+    works = [
+        work(day(3.4), component="wheel", odometer_km=steady[245]["odometer_km"] + 1),
+        work(day(20.6), "preventive"),
+    ]
+    events = steady + works
+    live = LiveFleet(toml, events)
+    live.apply()
+    for now in (day(45), day(47.5)):
+        assert_as_oracle(live.features(now), toml, events, now)
+
+
 def cache_of(record):
     offset, width, capacity, *_ = rec.read_directory(record)[-1].tolist()
     return record[offset + width * capacity :]
