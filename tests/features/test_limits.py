@@ -141,6 +141,20 @@ def test_a_mistyped_year_can_be_corrected_to_the_present():
     assert set(outcomes(events, day(1030))) == {APPLIED}
 
 
+@pytest.mark.parametrize("later_days", range(12))
+def test_a_correction_that_adds_two_odometer_rows_stays_inside_its_table(later_days):
+    """Once the first reading is cancelled, the next day's first takes its place at a correction."""
+    first = telemetry(day(0), odometer_km=100.0, event_id="first")
+    next_day = [telemetry(day(1 + i / 10), odometer_km=200.0 + 50 * i, event_id=f"b{i}") for i in range(4)]
+    events = [telemetry(day(-3), distance_km=7.0), first, *next_day]
+    events.append(first | {"cancelled": True, "recorded_at": day(1.5)})
+    events += [telemetry(day(2 + i), odometer_km=500.0 + 50 * i, event_id=f"c{i}") for i in range(later_days)]
+    events.append(next_day[1] | {"time": day(15), "odometer_km": 1300.0, "recorded_at": day(20)})
+    live = LiveFleet(fleet_toml(), events)
+    assert set(live.apply()) == {APPLIED}
+    assert live.features(day(21))["w"]["km_365d"] == 7 + 1300 - 200
+
+
 def test_cancellations_never_uncover_a_forgotten_match():
     failures = [work(day(n), "failure", event_id=f"f{n}") for n in (0, 1, 100, 200, 1020)]
     events = [*failures, *INSPECTIONS, cancelled(failures[3], 1021), cancelled(failures[4], 1022)]

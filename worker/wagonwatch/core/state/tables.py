@@ -1,6 +1,6 @@
 """Reading and changing a record's tables from inside a kernel.
 
-Every table always has a free row, so that applying one event never moves the record.
+Every table always has room for what one event can add, so that applying it never moves the record.
 """
 
 from typing import Any
@@ -137,20 +137,27 @@ def move_up(record: Record, table: int) -> None:
 
 
 @helper()
+def _most_added(table: int) -> int:
+    """The rows that one event can add to a table."""
+    # Besides its own reading, a correction may bring back the one that has become the wagon's first.
+    return 2 if table == rec.ODOMETER else 1
+
+
+@helper()
 def _slack(table: int, count: int) -> int:
     # A window gains a row a day, and moving its rows up makes the whole record due for saving.
     least = min(count, _WINDOW_SLACK) if table >= rec.UNDO_FREQUENT else 0
-    return 2 + max(least, min(count // 2, 2 + count // 16))
+    return 1 + _most_added(table) + max(least, min(count // 2, 2 + count // 16))
 
 
 @helper()
 def make_room(record: Record) -> bool:
-    """Free a row in each table. False if that cannot be done in place, but needs `relaid`."""
+    """Make room for the next event. False if that cannot be done in place, but needs `relaid`."""
     for table in range(rec.FIRST_GROWING, head(record).tables):
         extent = entry(record, table)
         if extent.capacity > 2 * extent.count + _MOST_SPARE:
             return False
-        if extent.start + extent.count == extent.capacity:
+        if extent.start + extent.count + _most_added(table) > extent.capacity:
             if 2 * extent.start < _slack(table, extent.count):
                 return False
             move_up(record, table)
