@@ -71,7 +71,7 @@ _POINTS = {
     "after-alerts-topic": (Broker, "send", "after", _to(".alerts")),
     "after-stream": (AlertStream, "append", "after", lambda _, alerts, offset: alerts),
     "after-scores": (Broker, "send", "after", _to(".scores")),
-    "after-delivery": (OutboxRelay, "deliver", "after", lambda _, outbox, scores: outbox.alerts),
+    "after-delivery": (OutboxRelay, "deliver_rest", "after", lambda _, outbox, scores: outbox.scored),
     "after-claim": (PartitionStore, "claim", "after", lambda *_: True),
     "after-reading-published": (OutboxRelay, "read_published", "after", lambda *_: True),
     "after-clearing": (writer, "_clear", "after", lambda store: store.number == 1),

@@ -223,7 +223,8 @@ class Engine:
             self.set_state(wagon_id, replace(alert, triggers=older))
 
     def _run_events(self, steps: Rows, events: Events) -> None:
-        for part in cut_to_spare_copies(self.states.records, steps):
+        parts = [steps] if self.alerts_suspended else cut_to_spare_copies(self.states.records, steps)
+        for part in parts:
             self._run(part, events)
 
     def _run(self, steps: Rows, events: Events, unit_change: UnitChange | None = None) -> ScoredBatch:

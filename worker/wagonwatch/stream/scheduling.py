@@ -19,7 +19,7 @@ class AlertPriority:
 
     @contextmanager
     def taken(self, has_alerts: bool) -> Iterator[None]:
-        """Around a commit and its delivery. With alerts, it makes `give_way` wait."""
+        """Around a commit and the delivery of its alerts. With alerts, it makes `give_way` wait."""
         self._alerts_under_way += has_alerts
         if self._alerts_under_way:
             self._none_under_way.clear()

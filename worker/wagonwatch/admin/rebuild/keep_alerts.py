@@ -32,7 +32,8 @@ async def gather_alerts(
         keep_latest(latest, list(published.values()))
         # Send what the last owner left undelivered, but no scores: every wagon will be scored anew.
         claim.outbox.scored = []
-        await relay.deliver(claim.outbox, [])
+        await relay.deliver_alerts(claim.outbox)
+        await relay.deliver_rest(claim.outbox, [])
         offsets.append(stream.offset)
     return latest, offsets
 

@@ -54,10 +54,22 @@ class OutboxRelay:
         self._seen_scores_end = 0
         self._permit = partial(store.confirm, trust_seconds)
 
-    async def deliver(self, outbox: Outbox, scores: Sequence[Body | None]) -> None:
-        """Each part is emptied once it is acknowledged, so that another try sends only the rest."""
+    async def deliver_alerts(self, outbox: Outbox) -> None:
+        """Each part of an outbox is emptied once acknowledged, so that another try sends only the rest."""
+        alerts = outbox.alerts
+        if not alerts:
+            return
+        messages = [(alert.wagon_id.encode(), alert.body, _ALERT_HEADERS) for alert in alerts]
+        end, _ = await self.broker.send(self.broker.names.alerts, self.partition, messages, self._permit)
+        # Unless ours follow on from the known offset, something else was written before or among them.
+        follow_on = end - len(alerts) == self.stream.offset
+        await self.stream.append(alerts, end if follow_on else self.stream.offset)
+        outbox.alerts = []
+        if not follow_on:
+            await self._check_foreign_writes()
+
+    async def deliver_rest(self, outbox: Outbox, scores: Sequence[Body | None]) -> None:
         results = await asyncio.gather(
-            self._deliver_alerts(outbox),
             self._deliver_diverted(outbox),
             self._deliver_scores(outbox, scores),
             return_exceptions=True,
@@ -121,19 +133,6 @@ class OutboxRelay:
         _, added = await self._copy_to_stream(self.stream.offset)
         if added:
             raise FencedError("the alerts topic holds messages that we did not know of")
-
-    async def _deliver_alerts(self, outbox: Outbox) -> None:
-        alerts = outbox.alerts
-        if not alerts:
-            return
-        messages = [(alert.wagon_id.encode(), alert.body, _ALERT_HEADERS) for alert in alerts]
-        end, _ = await self.broker.send(self.broker.names.alerts, self.partition, messages, self._permit)
-        # Unless ours follow on from the known offset, something else was written before or among them.
-        follow_on = end - len(alerts) == self.stream.offset
-        await self.stream.append(alerts, end if follow_on else self.stream.offset)
-        outbox.alerts = []
-        if not follow_on:
-            await self._check_foreign_writes()
 
     async def _deliver_diverted(self, outbox: Outbox) -> None:
         messages: defaultdict[TopicPartition, list[KafkaMessage]] = defaultdict(list)

@@ -2,7 +2,9 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
+from functools import partial
 
 from aiokafka.errors import KafkaError
 
@@ -106,7 +108,8 @@ class PartitionTask:
 
     async def _serve(self, processor: PartitionProcessor) -> None:
         self._paused.clear()
-        await self._deliver()
+        await self._deliver_alerts()
+        await self._deliver_rest()
         log.info("Serving.", extra={"partition": self.number, "wagons": len(processor.engine.states)})
         self._note_progress()
         self._dirty = True
@@ -182,36 +185,44 @@ class PartitionTask:
             self.undelivered = delivery
             metrics.count_events(processor.take_counts())
 
-            # 4. Deliver the outbox to Kafka and to the alert stream.
-            delivered = await self._deliver()
+            # 4. Redis holds the outbox until another commit replaces it, so ask for one.
+            self._dirty = bool(delivery.outbox)
 
-            # 5. Redis still holds that outbox. Ask for another commit, which replaces it.
-            self._dirty = delivered
+            # 5. Deliver the alerts, to Kafka and then to the alert stream.
+            await self._deliver_alerts()
 
-    async def _deliver(self) -> bool:
-        """Returns whether there was anything to deliver. No more input is taken until Kafka has it all."""
+        # 6. Deliver the rest.
+        await self._deliver_rest()
+
+    async def _deliver_alerts(self) -> None:
         delivery = self.undelivered
-        if not delivery.outbox:
-            return False
-        alert_count = len(delivery.outbox.alerts)
-        score_count = len(delivery.outbox.scored)
+        count = len(delivery.outbox.alerts)
+        if count:
+            await self._until_delivered(partial(self.relay.deliver_alerts, delivery.outbox))
+            metrics.ALERT_MESSAGES.inc(count)
+            for milliseconds in delivery.cause_timestamps:
+                metrics.LATENCY.observe(max(time.time() - milliseconds / 1000, 0))
+
+    async def _deliver_rest(self) -> None:
+        delivery = self.undelivered
+        count = len(delivery.outbox.scored)
+        if delivery.outbox:
+            # A broker is sent one request at a time, so another partition's alert would queue behind scores.
+            await self.context.alert_priority.give_way()
+            await self._until_delivered(partial(self.relay.deliver_rest, delivery.outbox, delivery.scores))
+            metrics.SCORES.inc(count)
+
+    async def _until_delivered(self, deliver: Callable[[], Awaitable[None]]) -> None:
+        """No more input is taken until Kafka has it all."""
         with metrics.stage("relay"):
             async for attempt in retrying(KafkaError, _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS):
                 with attempt:
-                    await self._try_to_deliver(delivery)
+                    try:
+                        await deliver()
+                    except KafkaError as error:
+                        self._report(error)
+                        raise
         self._note_progress()
-        metrics.ALERT_MESSAGES.inc(alert_count)
-        metrics.SCORES.inc(score_count)
-        for milliseconds in delivery.cause_timestamps:
-            metrics.LATENCY.observe(max(time.time() - milliseconds / 1000, 0))
-        return True
-
-    async def _try_to_deliver(self, delivery: Delivery) -> None:
-        try:
-            await self.relay.deliver(delivery.outbox, delivery.scores)
-        except KafkaError as error:
-            self._report(error)
-            raise
 
     async def _pause(self, processor: PartitionProcessor) -> None:
         """Leave Redis with all our work and an empty outbox, and wait for the rebalance to end."""
