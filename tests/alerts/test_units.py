@@ -21,6 +21,7 @@ from wagonwatch.core.model.feeds import feed_census
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.times import to_micros
+from wagonwatch.core.units.runs import UnitEvidence
 from wagonwatch.offline.replay import replay
 from wagonwatch.stream.input.decode import Decoder
 from wagonwatch_schemas.alerts import Alert
@@ -58,16 +59,17 @@ CONVERSIONS = {
 }
 
 
-def runtime_in(unit=celsius, rule=RULE, coldest=20, hottest=105):
+def runtime_in(unit=celsius, rule=RULE, coldest=20, hottest=105, swing=(30, 75)):
     """The model alerts from about 92 °C, and has learnt the temperature in this unit."""
     fleet = parse_fleet(FLEET + rule)
     level = InputProfile(missing_share=0.5, low=unit(coldest), median=unit(45), high=unit(hottest))
     inputs = dict.fromkeys(fleet.features, InputProfile(missing_share=0.5, low=-50, median=0, high=50))
+    swing = swing and (unit(swing[0]), unit(swing[1]))
     card = ModelCard(
         thresholds=Thresholds(raise_at=0.3, clear_at=0.01, critical_at=0.6),
         fleet_risk=0.005,
         inputs=inputs | {"heat": level, "mean": level},
-        feeds={"heat": FeedProfile(stale_days=30, low=level.low, high=level.high)},
+        feeds={"heat": FeedProfile(stale_days=30, low=level.low, high=level.high, swing=swing)},
     )
     weight = 0.1 / (unit(1) - unit(0))
     scorer = Linear([weight, 0, 0, 0], [weight * unit(45), 0, 0, 0], -weight * unit(100))
@@ -367,6 +369,26 @@ def test_bearings_that_all_warm_up_to_a_usual_heat_are_no_change_of_unit():
     assert engine.units == ()
 
 
+@pytest.mark.parametrize("swing", [(15, 75), None])
+def test_a_hot_bearing_alerts_in_a_train_that_warms_up_as_it_sets_off(swing):
+    engine = Engine(runtime_in(coldest=10, hottest=80, swing=swing))
+    standing = reports([0], lambda value: value / 10 + 15)
+    running = reports([1, 2, 3], lambda value: fahrenheit(value / 10 + 15))
+    send(engine, [*standing, ("W0", 1.2, 82), *running, ("W7", 4, 97)])
+    assert (alerted(engine), engine.units) == ({"W0", "W7"}, ())
+
+
+def test_the_checkpoint_does_not_grow_with_the_fleet():
+    def saved(wagons):
+        engine = Engine(RUNTIME)
+        fleet = range(wagons)
+        send(engine, reports([0], lambda _value: 30, wagons=fleet, gap=0))
+        send(engine, reports([1], lambda _value: 86, wagons=fleet, gap=0))
+        return len(Checkpoint([], "", unit_evidence=engine.states.unit_evidence).dump())
+
+    assert 1000 < saved(600) < 1.1 * saved(300)
+
+
 @pytest.mark.parametrize("heat", [300, 320, 370])
 def test_one_wagon_that_reads_like_kelvin_is_checked_and_then_believed(engine, heat):
     messages = send(engine, reports([3, 4, 5], hot={7: heat}))
@@ -443,3 +465,30 @@ def test_a_change_in_a_backfill_or_before_the_start_of_a_replay_is_found():
     load_history(RUNTIME.scoring, backfilled.states, events, range(0))
     judged_on(backfilled)
     assert alerted(replayed) == alerted(backfilled) == {"W30"}
+
+
+def after_backfill(rows, shares):
+    """The wagons' records are built in so many shares, and then live on one partition."""
+    ids = sorted({id_ for id_, _, _ in rows})
+    built = [RUNTIME.new_states() for _ in range(shares)]
+    for number, share in enumerate(built):
+        own = [row for row in rows if row[0] in ids[number::shares]]
+        load_history(RUNTIME.scoring, share, encode(own), range(0))
+    states = RUNTIME.new_states()
+    records = [bytes(share[slot]) for share in built for slot in range(len(share))]
+    states.restore([id_ for share in built for id_ in share.wagon_ids], records)
+    states.unit_evidence = UnitEvidence.of_shares([share.unit_evidence for share in built])
+    return Engine(RUNTIME, states)
+
+
+@pytest.mark.parametrize("shares", [1, 3])
+def test_a_change_that_a_backfill_has_not_yet_proved_is_proved_live(shares):
+    engine = after_backfill(reports(range(3)) + mixed([3], fahrenheit, SUPPLIER), shares)
+    send(engine, mixed([4, 5], fahrenheit, SUPPLIER))
+    assert (alerted(engine), abnormal(engine)) == (set(), len(SUPPLIER))
+
+
+def test_hot_bearings_at_the_end_of_a_backfill_alert_once_the_others_have_not_followed():
+    engine = after_backfill(reports(range(3)) + reports([3], fahrenheit, wagons=range(6)), shares=1)
+    send(engine, reports([3], wagons=range(6, 10)))
+    assert (len(alerted(engine)), engine.units) == (6, ())

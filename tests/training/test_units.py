@@ -75,6 +75,35 @@ def test_a_load_that_swings_tenfold_is_no_change_of_unit(tmp_path):
     assert (timelines.events, find_changes(fleet, timelines)) == (len(rows), ())
 
 
+def test_loading_is_no_change_of_unit_though_a_wagon_is_overloaded(tmp_path):
+    def load(wagon, day):
+        if day // 4 % 2 == 0:
+            return 6 + wagon / 20
+        return 80 if day > 60 and wagon == 0 else 60 + wagon / 2
+
+    start = datetime(2025, 1, 1, tzinfo=UTC)
+    rows = [
+        {"wagon_id": f"W{wagon}", "time": start + timedelta(day, hours=wagon), "load_t": load(wagon, day)}
+        for day in range(72)
+        for wagon in range(20)
+    ]
+    pl.DataFrame(rows).write_csv(tmp_path / "telemetry.csv")
+    (tmp_path / "fleet.toml").write_text(
+        '[features]\nload = { type = "last", reading = "load_t" }\n[rules.heavy]\nwhen = "load >= 75"\n'
+    )
+    fleet = parse_fleet((tmp_path / "fleet.toml").read_text())
+    assert find_changes(fleet, open_timeline(tmp_path, fleet)) == ()
+
+    model = tmp_path / "model"
+    run("train", tmp_path, "--kind", "rules", "--until", "2025-02-20", "--out", model)
+    assert load_model(model).card.feeds["load_t"].swing == pytest.approx((-8.1, 79.3), abs=0.1)
+    out = tmp_path / "messages.jsonl"
+    run("replay", tmp_path, "--model", model, "--from", "2025-02-20", "--out", out)
+    first, *later = (json.loads(line) for line in out.read_text().splitlines())
+    assert (first["subject"], first["data"]["status"]) == ("W0", "open")
+    assert not any(message["data"].get("unit_change") for message in later)
+
+
 def test_the_model_is_in_the_original_unit_and_converts_what_the_feed_now_sends(plain, tmp_path):
     data = changed(plain, tmp_path / "data")
     model = tmp_path / "model"

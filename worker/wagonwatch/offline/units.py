@@ -23,6 +23,7 @@ from wagonwatch.core.units.feed import Feed, features_on
 from wagonwatch.core.units.judge import UnitJudge
 from wagonwatch.core.units.jumps import STAMP, stamps_of
 from wagonwatch.core.units.runs import UnitEvidence
+from wagonwatch.core.units.swing import ranges_by_wagon, swing_of
 
 # Changes are looked for in a sample of the wagons, which has about this many events.
 _SAMPLE_EVENTS = 2_000_000
@@ -110,26 +111,28 @@ def _history_of(
 ) -> UnitHistory | None:
     """With no model to give the reading's range, that of the reports before the first change stands in."""
     judge = partial(_judge_by_range_of, fleet, reading, wagon_ids, reports)
-    guesses = (judge(reports.values[: round(share * len(reports.values))]) for share in _EARLY_SHARES)
+    guesses = (judge(np.arange(round(share * len(reports.times)))) for share in _EARLY_SHARES)
     for moment in sorted({guess.changes[0].after for guess in guesses if guess}):
         if moment - reports.times.min() >= _LEAST_EARLIER:
-            history = judge(reports.values[reports.times <= moment])
+            history = judge(np.flatnonzero(reports.times <= moment))
             if history:
                 return history
     return None
 
 
 def _judge_by_range_of(
-    fleet: FleetConfig, reading: str, wagon_ids: list[str], reports: _Reports, early: Floats
+    fleet: FleetConfig, reading: str, wagon_ids: list[str], reports: _Reports, early_rows: Ints
 ) -> UnitHistory | None:
-    early = early[~np.isin(early, SENTINELS)]
+    early_rows = early_rows[~np.isin(reports.values[early_rows, 0], SENTINELS)]
+    early = reports.values[early_rows, 0]
     if not len(early) or not np.ptp(early):
         return None
     low = float(early.min())
     high = float(early.max())
     if reports.values.min() >= low and reports.values.max() <= high:
         return None
-    blank = UnitHistory(reading, low, high, float(np.median(early)))
+    swing = swing_of(ranges_by_wagon(reports.wagons[early_rows], early))
+    blank = UnitHistory(reading, low, high, float(np.median(early)), swing)
     feed = replace(Feed.of(blank, fleet, fleet.layout), column=0)
     if any(feature.unit in TEMPERATURE_UNITS for feature in features_on(fleet, reading)):
         feed = replace(feed, is_temperature=True)

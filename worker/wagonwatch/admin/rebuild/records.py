@@ -18,7 +18,6 @@ from wagonwatch.core.model.scoring import Scoring
 from wagonwatch.core.model.trail import trail_days
 from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import NEVER
-from wagonwatch.core.units.changes import UnitHistory, Units
 from wagonwatch.core.units.runs import UnitEvidence
 
 _RECORDS = pl.Schema({"partition": pl.Int32(), "wagon_id": pl.String(), "record": pl.Binary()})
@@ -36,17 +35,15 @@ class BuiltRecords:
             recent_days(self.as_of, len(timelines.wagon_ids), kept_days) if self.last != NEVER else range(0)
         )
         shares = timelines.map(partial(_build, model, deployment, remember, days), "Building the records")
-        found: list[UnitHistory] = []
+        found: list[UnitEvidence] = []
 
         def tables() -> Iterator[pl.DataFrame]:
-            for records, units in shares:
-                found.extend(units)
+            for records, evidence in shares:
+                found.append(evidence)
                 yield records
 
         self._runs = Runs(tables(), _ORDER, timelines.runner)
-        # The share that saw a change of unit first has the best date for it.
-        found.sort(key=lambda history: (len(history.changes), -history.changes[-1].since))
-        self.unit_evidence = UnitEvidence(tuple({history.reading: history for history in found}.values()))
+        self.unit_evidence = UnitEvidence.of_shares(found)
 
     def take(self, partition: int) -> Iterator[pl.DataFrame]:
         """Its `wagon_id` and packed `record`, in pieces. Each partition is taken once, in rising order."""
@@ -55,11 +52,11 @@ class BuiltRecords:
 
 def _build(
     model: RiskModel, deployment: Deployment, remember: int, days: range, share: Timeline
-) -> tuple[pl.DataFrame, Units]:
+) -> tuple[pl.DataFrame, UnitEvidence]:
     scoring = Scoring(model, deployment.layout, deployment.memos)
     scoring.layout_spec = deployment.layout.layout_spec(remember, share.patience)
     states = WagonStates(deployment.layout)
     load_history(scoring, states, share.events, days)
     partitions = [partition_of(wagon_id, deployment.partitions) for wagon_id in states.wagon_ids]
     records = pl.DataFrame([partitions, states.wagon_ids, pack_whole(states)], _RECORDS, orient="col")
-    return records.sort(_ORDER), states.unit_evidence.units
+    return records.sort(_ORDER), states.unit_evidence

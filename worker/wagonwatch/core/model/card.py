@@ -77,6 +77,8 @@ class FeedProfile(_Part):
     stale_days: PositiveFloat
     low: float | None = None
     high: float | None = None
+    # The values between which an ordinary wagon's reading swings.
+    swing: tuple[float, float] | None = None
 
 
 class Rule(_Part):

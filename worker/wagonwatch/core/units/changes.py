@@ -30,6 +30,8 @@ class UnitHistory:
     low: float
     high: float
     usual: float
+    # The values between which an ordinary wagon's reading swings. Older models have not learnt them.
+    swing: tuple[float, float] | None = None
     changes: tuple[UnitChange, ...] = ()
 
     @property

@@ -51,6 +51,11 @@ class Feed:
     def is_familiar(self, value: float, unit: str) -> bool:
         return self.history.low <= in_original(value, unit) <= self.history.high
 
+    def is_ordinary(self, value: float, unit: str) -> bool:
+        """Whether any wagon's reading might swing to this value by itself."""
+        low, high = self.history.swing or (self.history.low, self.history.high)
+        return low <= in_original(value, unit) <= high
+
     def keeps_level(self, report: Report, value: float, unit: str) -> bool:
         """Whether `value`, read in this unit, is about where the wagon was before the report."""
         return _gap(value, unit, _level(report)) <= LEEWAY * (self.history.high - self.history.low)

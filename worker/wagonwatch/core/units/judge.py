@@ -114,6 +114,7 @@ class UnitJudge:
         watched["low"] = feed.history.low
         watched["high"] = feed.history.high
         watched["usual"] = feed.history.usual
+        watched["swing_low"], watched["swing_high"] = feed.history.swing or (np.nan, np.nan)
         watched["renewal_filters"] = feed.renewal_filters
         watched["changes"] = len(changes)
         for i, change in enumerate(changes):
@@ -221,7 +222,7 @@ class UnitJudge:
         jumps = list(trial.run.jumps.values())
         if trial.has_failed:
             yield self._take_back(row, j, trial.run, change)
-        elif trial.run.proves_change(partial(self._count_fitted, j)):
+        elif trial.run.is_full or trial.run.proves_change(partial(self._count_fitted, j)):
             # Those that jumped before another wagon's ordinary report have waited for the proof.
             waiting = [jump for jump in jumps if not jump.is_in_a_row]
             switches = self._followers(j, waiting, change)
@@ -260,7 +261,8 @@ def _note_in_trial(feed: Feed, trial: Trial, report: Report, has_followed: bool)
 def _jump(feed: Feed, report: Report, unit: str | None, has_gone_back: bool = False) -> Jump:
     is_telling = has_gone_back or not feed.is_familiar(report.value, report.present_unit)
     is_unmistakable = report.present_unit == ORIGINAL and unit in feed.unmistakable_units
-    return Jump(report, unit, is_telling, is_safe=has_gone_back or is_unmistakable)
+    is_ordinary = not has_gone_back and feed.is_ordinary(report.value, report.present_unit)
+    return Jump(report, unit, is_telling, is_safe=has_gone_back or is_unmistakable, is_ordinary=is_ordinary)
 
 
 def _hear_again(feed: Feed, run: Run, report: Report) -> None:

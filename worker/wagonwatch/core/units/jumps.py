@@ -24,6 +24,8 @@ WATCHED = np.dtype(
         ("low", "f8"),  # Its training range, in the original unit.
         ("high", "f8"),
         ("usual", "f8"),
+        ("swing_low", "f8"),  # NaN if the model has not learnt its swing.
+        ("swing_high", "f8"),
         ("renewal_filters", "i8"),
         ("changes", "i8"),
         ("after", "i8", KEPT_CHANGES),  # Those of each `UnitChange`.
@@ -123,6 +125,14 @@ def _in_original(value: float, unit: int) -> float:
 
 
 @helper()
+def _is_too_common_to_follow(reading: Row, value: float, unit: int) -> bool:
+    """A count often jumps tenfold, and a bearing warms up as if to Fahrenheit. Such a jump starts no run."""
+    if unit >= _FIRST_FACTOR and reading.low <= value <= reading.high:
+        return True
+    return bool(unit != ORIGINAL_NUMBER and reading.swing_low <= value <= reading.swing_high)
+
+
+@helper()
 def _vote(reading: Row, last: Row, time: int, value: float) -> int:
     """The unit in which `value` lies nearest to the wagon's earlier level, if it explains the jump."""
     width = reading.high - reading.low
@@ -147,9 +157,7 @@ def _vote(reading: Row, last: Row, time: int, value: float) -> int:
         return MISFIT
     if nearest == present:
         return STEADY
-    is_familiar = reading.low <= _in_original(value, present) <= reading.high
-    if nearest >= _FIRST_FACTOR and is_familiar and not reading.has_run:
-        # A count often jumps tenfold, and following each such jump would be dear.
+    if not reading.has_run and _is_too_common_to_follow(reading, _in_original(value, present), nearest):
         return MISFIT
     expected = (level - _OFFSETS[nearest]) / _SCALES[nearest]
     unchanged = (level - _OFFSETS[present]) / _SCALES[present]

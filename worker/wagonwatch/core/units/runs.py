@@ -23,6 +23,8 @@ _LEAST_REPORTS = 3
 _LONGEST_PAUSE = 2 * DAY
 # A change is taken back if so few wagons have followed it for each that has not.
 _FOLLOWERS_A_HOLDOUT = 4
+# Every checkpoint holds the runs, so they must not grow with the fleet.
+_MOST_JUMPS = 200
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Jump:
     is_telling: bool
     # Whether taking it for a change could hide no fault.
     is_safe: bool
+    # Whether the reading swings that far by itself. The wagon may then follow a change, but shows none.
+    is_ordinary: bool = False
     # Whether no other wagon has given an ordinary report since.
     is_in_a_row: bool = True
     # The wagon's reports at its new level, and the time of the last.
@@ -85,6 +89,15 @@ class Run:
         return [jump for jump in self.jumps.values() if jump.unit == unit]
 
     @property
+    def striking(self) -> list[Jump]:
+        """The fitting jumps that count as evidence."""
+        return [jump for jump in self.fitting if not jump.is_ordinary]
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.jumps) >= _MOST_JUMPS
+
+    @property
     def is_plausible(self) -> bool:
         """Faults give jumps of all sizes, so more than a few that do not fit end a run."""
         fitting = len(self.fitting)
@@ -92,13 +105,18 @@ class Run:
 
     @property
     def may_be_one_train(self) -> bool:
-        return _span(self.fitting) < _LEAST_SPAN
+        return _span(self.striking) < _LEAST_SPAN
 
     def add(self, jump: Jump) -> None:
         if jump.unit:
             # This wagon was still in the old unit after those had jumped, so they had another cause.
             oldest = jump.report.earlier_time - (_LONGEST_PAUSE if jump.is_safe else 0)
             self.jumps = {wagon: own for wagon, own in self.jumps.items() if own.report.time > oldest}
+        self.keep(jump)
+
+    def keep(self, jump: Jump) -> None:
+        if self.is_full:
+            del self.jumps[next(iter(self.jumps))]
         self.jumps[jump.report.wagon_id] = jump
 
     def note_ordinary_report(self) -> None:
@@ -107,19 +125,19 @@ class Run:
 
     def proves_change(self, count_fitted: Callable[[], int]) -> bool:
         """Whether no train or faults could explain it. `count_fitted` counts the wagons with the reading."""
-        fitting = self.fitting
-        if len(fitting) >= _LONGEST_TRAIN:
-            return _look_converted(fitting)
-        if _look_converted([jump for jump in fitting if jump.has_stayed]):
+        striking = self.striking
+        if len(striking) >= _LONGEST_TRAIN:
+            return _look_converted(striking)
+        if _look_converted([jump for jump in striking if jump.has_stayed]):
             return True
-        safe = [jump for jump in fitting if jump.is_safe]
+        safe = [jump for jump in striking if jump.is_safe]
         return _look_converted(safe) and (_is_widespread(safe, count_fitted) or _have_lasted(safe))
 
     def suggests_fleet_wide_change(self, count_fitted: Callable[[], int]) -> bool:
         """Whether all the wagons that have reported of late have jumped, and are not just one train."""
-        fitting = self.fitting
-        in_a_row = [jump for jump in fitting if jump.is_in_a_row]
-        if len(fitting) - len(in_a_row) >= _LEAST_WAGONS or not _look_converted(in_a_row):
+        striking = self.striking
+        in_a_row = [jump for jump in striking if jump.is_in_a_row]
+        if len(striking) - len(in_a_row) >= _LEAST_WAGONS or not _look_converted(in_a_row):
             return False
         if _is_widespread(in_a_row, count_fitted):
             return True
@@ -151,6 +169,23 @@ class UnitEvidence:
     # By reading.
     runs: dict[str, Run] = field(default_factory=dict)
     trials: dict[str, Trial] = field(default_factory=dict)
+
+    @classmethod
+    def of_shares(cls, shares: list["UnitEvidence"]) -> "UnitEvidence":
+        """That of a whole fleet, from that of each share of its wagons."""
+        found = [history for share in shares for history in share.units]
+        # The share that saw a change of unit first has the best date for it.
+        found.sort(key=lambda history: (len(history.changes), -history.changes[-1].since))
+        histories = {history.reading: history for history in found}
+        whole = cls(tuple(histories.values()))
+        for share in shares:
+            for reading, run in share.runs.items():
+                for jump in run.jumps.values():
+                    whole.runs.setdefault(reading, Run()).keep(jump)
+            for reading, trial in share.trials.items():
+                if trial.change in histories[reading].changes:
+                    whole.trials[reading] = trial
+        return whole
 
 
 def _look_converted(jumps: list[Jump]) -> bool:

@@ -86,9 +86,10 @@ class UnitWatch:
 
 def _blank_history(model: RiskModel, reading: str, low: float, high: float) -> UnitHistory:
     """The usual level is the median of a feature on the reading's own scale, if the model has one."""
+    swing = model.card.feeds[reading].swing
     for name, feature in model.fleet.features.items():
         if isinstance(feature, Last) and type(feature) in _LEVELS and feature.reading == reading:
             profile = model.card.inputs.get(name)
             if profile and profile.median is not None:
-                return UnitHistory(reading, low, high, profile.median)
-    return UnitHistory(reading, low, high, (low + high) / 2)
+                return UnitHistory(reading, low, high, profile.median, swing)
+    return UnitHistory(reading, low, high, (low + high) / 2, swing)

@@ -15,6 +15,7 @@ from wagonwatch.core.features.types.sensors import DaysSilent
 from wagonwatch.core.model.card import FeedProfile
 from wagonwatch.core.model.profile import scattered
 from wagonwatch.core.state.plausibility import SENTINELS
+from wagonwatch.core.units.swing import ranges_by_wagon, swing_of
 
 _LOOKS = 24
 
@@ -27,6 +28,8 @@ class _Seen:
     silences: Floats
     # What `_ranges` gives, for each feed that is a reading.
     ranges: dict[str, Floats]
+    # Likewise, each wagon's own range.
+    wagon_ranges: dict[str, Floats]
 
 
 def profile_feeds(fleet: FleetConfig, timelines: Timelines, rows: Snapshots) -> dict[str, FeedProfile]:
@@ -49,7 +52,9 @@ def profile_feeds(fleet: FleetConfig, timelines: Timelines, rows: Snapshots) -> 
             continue
         bounds = _bounds([seen.ranges[feed] for seen in shares if feed in seen.ranges])
         stale_days = max(least, round(2 * float(np.nanquantile(silence, 0.95)), 2))
-        profiles[feed] = FeedProfile(stale_days=stale_days, **bounds)
+        wagon_ranges = [seen.wagon_ranges[feed] for seen in shares if len(seen.wagon_ranges.get(feed, ()))]
+        swing = swing_of(np.concatenate(wagon_ranges)) if wagon_ranges else None
+        profiles[feed] = FeedProfile(stale_days=stale_days, swing=swing, **bounds)
     return profiles
 
 
@@ -62,7 +67,15 @@ def _look(fleet: FleetConfig, feeds: list[str], looks: Ints, until: int, share: 
     silences = take_snapshots(probing, share, looks, fleet.training.active_days).values
     events = share.until(until).events
     columns = share.layout.reading_columns
-    return _Seen(silences, {feed: _ranges(events, columns[feed]) for feed in feeds if feed in columns})
+    own = {feed: columns[feed] for feed in feeds if feed in columns}
+    ranges = {feed: _ranges(events, column) for feed, column in own.items()}
+    return _Seen(silences, ranges, {feed: _wagon_ranges(events, column) for feed, column in own.items()})
+
+
+def _wagon_ranges(events: Events, column: int) -> Floats:
+    values = events.values[:, column]
+    is_measured = (events.rows["stream"] == TELEMETRY) & ~np.isnan(values) & ~np.isin(values, SENTINELS)
+    return ranges_by_wagon(events.rows["wagon"][is_measured].astype(np.int64), values[is_measured])
 
 
 def _ranges(events: Events, column: int) -> Floats:
