@@ -99,6 +99,13 @@ def test_only_the_wheelsets_with_a_thin_flange_are_advised(flanges, first):
     assert present(harness) == pytest.approx(logit(data["actions"][0]["risk"]))
 
 
+def test_the_one_set_that_clears_is_found_behind_hundreds_of_cheaper_ones():
+    cheap = "".join(f'job{i} = {{ component = "door", code = "{i}", cost = 10 }}\n' for i in range(12))
+    harness = weighted(WHEELS + cheap, {"thinnest": -0.5}, 12)
+    (data,) = harness.readings(200, axle1_flange=22, axle2_flange=22.2, axle3_flange=30)
+    assert orders(data)[0] == (["axle1", "axle2"], True)
+
+
 def test_a_promise_counts_on_the_mileage_and_the_details_that_the_order_will_carry():
     harness = weighted(MILEAGE, {"run": 1e-4, "wear": 1}, -4)
     harness.readings(0, odometer_km=1000)

@@ -20,7 +20,8 @@ from wagonwatch.core.model.scoring import Scoring
 Orders = frozenset[str]
 
 _MOST_IN_A_SET = 3
-_MOST_SETS = 96
+# Dearer sets are tried only while none clears. Eight orders make fewer sets than this.
+_SETS_AT_ONCE = 96
 LISTED = 4
 # A smaller difference in log-odds is no effect: about a tenth of the risk.
 _LEAST_EFFECT = 0.1
@@ -52,8 +53,8 @@ class Recommender:
         for size in range(2, _MOST_IN_A_SET + 1):
             several += combinations(self._order_costs, size)
         # Single orders come first, so that set `i` is order `i` alone. No set is cheaper than a part of it,
-        # so those parts are all tried too.
-        sets = [(name,) for name in self.orders] + sorted(several, key=self._cost)[:_MOST_SETS]
+        # so those parts are tried before it.
+        sets = [(name,) for name in self.orders] + sorted(several, key=self._cost)
         self.simulation = WorkOrderSimulation(scoring)
         self._sets = tuple(sets)
         self._sets_within = lru_cache(maxsize=256)(self._select_sets)
@@ -66,10 +67,18 @@ class Recommender:
     def recommend(self, wagons: Sequence[ScoredWagon], parts: Sequence[list[Json]]) -> list[Recommendation]:
         """What would lower the model's risk for each wagon, given the `parts` that its message names."""
         found = [self._without_trying(wagon) for wagon in wagons]
-        at_risk = [i for i, known in enumerate(found) if known is None]
-        trials = [Trial(wagons[i], self._worth_trying(parts[i])) for i in at_risk]
-        for i, (outcomes, inputs) in zip(at_risk, self._try_all(trials), strict=True):
-            found[i] = self._from_outcomes(wagons[i], parts[i], outcomes, inputs)
+        untried = {i: self._worth_trying(parts[i]) for i, known in enumerate(found) if known is None}
+        outcomes: dict[int, dict[Orders, _Outcome]] = {i: {} for i in untried}
+        first_inputs: dict[int, Floats] = {}
+        while untried:
+            trials = [Trial(wagons[i], sets[:_SETS_AT_ONCE]) for i, sets in untried.items()]
+            for i, (tried, inputs) in zip(list(untried), self._try_all(trials), strict=True):
+                outcomes[i] |= tried
+                first_inputs.setdefault(i, inputs)
+                found[i] = best = self._from_outcomes(wagons[i], parts[i], outcomes[i], first_inputs[i])
+                untried[i] = untried[i][_SETS_AT_ONCE:]
+                if not untried[i] or any(action["clears"] for action in best.actions):
+                    del untried[i]
         return [recommendation for recommendation in found if recommendation]
 
     def _without_trying(self, wagon: ScoredWagon) -> Recommendation | None:
@@ -96,8 +105,6 @@ class Recommender:
 
     def _try_all(self, trials: list[Trial]) -> Iterator[tuple[dict[Orders, _Outcome], Floats]]:
         """For each trial, the outcome of each set and of no work, and the inputs after each set."""
-        if not trials:
-            return
         scored = self.simulation.score(trials)
         after = Observations(self.scoring, scored)
         highest = after.risk if after.doubted_risk is None else np.maximum(after.risk, after.doubted_risk)
@@ -123,7 +130,8 @@ class Recommender:
             needed = self._on_the_worst_part(inputs)
             allowed = set(self.orders)
         allowed -= self.just_done(wagon)
-        useful = [orders for orders in self._costs if orders <= allowed and _all_earn(orders, outcomes)]
+        priced = (orders for orders in outcomes if orders in self._costs)
+        useful = [orders for orders in priced if orders <= allowed and _all_earn(orders, outcomes)]
         chosen = self._choose(useful, needed, outcomes)
         actions = [self._describe(orders, needed, outcomes) for orders in chosen]
         if actions and actions[0]["clears"]:
