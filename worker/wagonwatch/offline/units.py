@@ -23,7 +23,7 @@ from wagonwatch.core.units.feed import Feed, features_on
 from wagonwatch.core.units.judge import UnitJudge
 from wagonwatch.core.units.jumps import STAMP, stamps_of
 from wagonwatch.core.units.runs import UnitEvidence
-from wagonwatch.core.units.swing import ranges_by_wagon, swing_of
+from wagonwatch.offline.swing import ranges_by_wagon, swing_of
 
 # Changes are looked for in a sample of the wagons, which has about this many events.
 _SAMPLE_EVENTS = 2_000_000

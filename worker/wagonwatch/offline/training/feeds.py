@@ -15,7 +15,7 @@ from wagonwatch.core.features.types.sensors import DaysSilent
 from wagonwatch.core.model.card import FeedProfile
 from wagonwatch.core.model.profile import scattered
 from wagonwatch.core.state.plausibility import SENTINELS
-from wagonwatch.core.units.swing import ranges_by_wagon, swing_of
+from wagonwatch.offline.swing import ranges_by_wagon, swing_of
 
 _LOOKS = 24
 
