@@ -26,6 +26,7 @@ from wagonwatch.core.model.scoring import Scoring
 from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import FOREVER, NEVER
 from wagonwatch.local.simulator import write_simulation
+from wagonwatch.offline.explain import explain
 from wagonwatch.offline.report import open_study
 from wagonwatch.offline.training import schedule
 from wagonwatch.offline.training.table import labelled_table
@@ -164,7 +165,7 @@ def test_a_backfill_leaves_the_same_wagons_in_the_same_state(messy, simulated, s
         assert asyncio.run(backfilled()) == one
 
 
-def test_an_archive_is_cut_with_no_spill_and_one_wagon_is_read_alone(simulated, tmp_path):
+def test_an_archive_is_cut_with_no_spill_and_one_wagon_is_read_with_a_sample(simulated, tmp_path):
     export = tmp_path / "export"
     write_simulation(export, wagons=60, days=120, seed=2)
     archive = tmp_path / "archive"
@@ -181,6 +182,27 @@ def test_an_archive_is_cut_with_no_spill_and_one_wagon_is_read_alone(simulated, 
     explained = outcome(out, "explain", export, *options)
     with in_shares(1500):
         assert outcome(out, "explain", export, *options, "--processes", 1) == explained
-    with patch.object(reader.Archive, "read", autospec=True, side_effect=reader.Archive.read) as read:
+    with (
+        patch.object(reader.Archive, "read", autospec=True, side_effect=reader.Archive.read) as read,
+        patch.multiple("wagonwatch.offline.explain.wagons", SAMPLE_EVENTS=100, LEAST_SAMPLE_WAGONS=5),
+    ):
         assert outcome(out, "explain", archive, *options) == explained
-    assert [len(call.args[2]) for call in read.call_args_list] == [1]
+    own, *samples = (len(call.args[2]) for call in read.call_args_list)
+    assert own == 1
+    assert 0 < sum(samples) < 2**32 / 2
+
+
+def test_one_wagon_of_an_archive_is_explained_in_the_unit_that_the_fleet_shows(simulated, tmp_path):
+    export = tmp_path / "export"
+    write_simulation(export, wagons=60, days=120, seed=2)
+    rows = pl.read_csv(export / "telemetry.csv", infer_schema=False)
+    wagon_id = rows.drop_nulls("bearing_temp_c")["wagon_id"][-1]
+    expected = explain(export, simulated.model, wagons=wagon_id).rows.values
+    heat = pl.col("bearing_temp_c").cast(pl.Float64)
+    is_changed = pl.col("time") >= rows["time"].sort()[len(rows) * 3 // 4]
+    rows = rows.with_columns(bearing_temp_c=pl.when(is_changed).then(heat * 1.8 + 32).otherwise(heat))
+    rows.write_csv(export / "telemetry.csv")
+    archive = tmp_path / "archive"
+    add_export(writer.prepare_store(archive), export)
+    found = explain(archive, simulated.model, wagons=wagon_id).rows.values
+    assert found == pytest.approx(expected, nan_ok=True)

@@ -26,8 +26,8 @@ from wagonwatch.core.units.runs import UnitEvidence
 from wagonwatch.offline.swing import ranges_by_wagon, swing_of
 
 # Changes are looked for in a sample of the wagons, which has about this many events.
-_SAMPLE_EVENTS = 2_000_000
-_LEAST_SAMPLE_WAGONS = 100
+SAMPLE_EVENTS = 2_000_000
+LEAST_SAMPLE_WAGONS = 100
 # A reading's range is first taken from each of these shares of its earliest reports, of which one must
 # end before the change.
 _EARLY_SHARES = (0.5, 0.1, 0.01)
@@ -50,7 +50,7 @@ def find_changes(fleet: FleetConfig, timelines: Timelines) -> Units:
     readings = sorted({feature.reading for feature in fleet.columns.all if isinstance(feature, Last)})
     if not readings or not timelines.events:
         return ()
-    fraction = max(_SAMPLE_EVENTS / timelines.events, _LEAST_SAMPLE_WAGONS / len(timelines.wagon_ids))
+    fraction = max(SAMPLE_EVENTS / timelines.events, LEAST_SAMPLE_WAGONS / len(timelines.wagon_ids))
     columns = [timelines.layout.reading_columns[reading] for reading in readings]
     shares = timelines.sample(fraction).map(partial(_telemetry, columns), "Checking the units", brief=True)
     known, wagons, times, values = map(np.concatenate, zip(*shares, strict=True))
@@ -75,12 +75,12 @@ def in_one_unit(fleet: FleetConfig, timelines: Timelines) -> Timelines:
     return _converted(fleet, timelines, units, targets)
 
 
-def in_units_of(model: RiskModel, timelines: Timelines) -> Timelines:
-    """For a finished model. The history may have changes that came after its training."""
+def in_units_of(model: RiskModel, timelines: Timelines, sample: Timelines | None = None) -> Timelines:
+    """For a finished model. Changes since its training are looked for in `sample`, or else in the history."""
     card = model.card
     fleet = model.fleet
     found = {history.reading: history for history in card.units}
-    for history in find_changes(fleet, timelines):
+    for history in find_changes(fleet, sample or timelines):
         learnt = found.get(history.reading)
         if not learnt or history.changes[0].unit == learnt.changes[0].unit:
             found[history.reading] = history

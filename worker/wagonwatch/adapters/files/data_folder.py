@@ -5,14 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from wagonwatch.adapters.archive.reader import is_archive, open_archive
+import polars as pl
+
+from wagonwatch.adapters.archive.reader import Archive
 from wagonwatch.adapters.files import read_fleet
 from wagonwatch.adapters.files.folder import read_shares
-from wagonwatch.adapters.files.shares import Shares, hashes_spanning
+from wagonwatch.adapters.files.shares import Shares, first_hashes, hashes_spanning
 from wagonwatch.adapters.files.unmatched import find_unmatched
 from wagonwatch.adapters.shares.runner import Runner
 from wagonwatch.adapters.shares.timelines import Timelines, to_timelines
-from wagonwatch.adapters.terminal.progress import notice
+from wagonwatch.adapters.terminal.progress import holding_notices, notice
 from wagonwatch.core.config.files import Files
 from wagonwatch.core.config.fleet import FleetConfig, parse_fleet
 from wagonwatch.core.config.patterns import match_patterns
@@ -66,16 +68,25 @@ def open_timeline(
     return to_timelines(open_history(data, fleet, runner), fleet, layout)
 
 
-def open_wagon(data: Path, fleet: FleetConfig, wagon_id: str, runner: Runner) -> Timelines:
-    """A history that has this wagon. Of an archive, little else is read, but `last` is still the fleet's."""
-    if not is_archive(data):
-        return open_timeline(data, fleet, runner=runner)
-    archive = open_archive(data)
+def open_wagon(archive: Archive, fleet: FleetConfig, wagon_id: str) -> Timelines:
+    """A history that has this wagon and little else, but whose `last` is still the fleet's."""
     history = archive.read(fleet, hashes_spanning([wagon_id]))
     if not history.rows:
         raise UserError(f"The data has no wagon {wagon_id}.")
     own = to_timelines(Shares.of(history), fleet)
     return replace(own, last=max(own.last, archive.last_known()))
+
+
+def open_sample(archive: Archive, fleet: FleetConfig, events: int, least_wagons: int) -> Timelines:
+    """The history of a fair sample of the wagons, with about so many events. It gives no notices."""
+    fraction = events / archive.rows
+    with holding_notices():
+        while True:
+            history = archive.read(fleet, first_hashes(fraction))
+            wagons = pl.concat(table["wagon_id"] for table in history.tables).n_unique()
+            if fraction >= 1 or wagons >= least_wagons:
+                return to_timelines(Shares.of(history), fleet)
+            fraction *= 2
 
 
 def _own_files(data: Path) -> Files | None:

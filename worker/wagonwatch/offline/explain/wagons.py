@@ -7,7 +7,8 @@ from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
-from wagonwatch.adapters.files.data_folder import open_timeline, open_wagon
+from wagonwatch.adapters.archive.reader import is_archive, open_archive
+from wagonwatch.adapters.files.data_folder import open_sample, open_timeline, open_wagon
 from wagonwatch.adapters.files.shares import hashes_spanning
 from wagonwatch.adapters.model_folder import load_model, open_background, open_model, read_files
 from wagonwatch.adapters.shares.runner import Runner
@@ -15,12 +16,13 @@ from wagonwatch.adapters.shares.timelines import Timelines
 from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.errors import UserError, suggest
 from wagonwatch.core.features.snapshots import Snapshots
+from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.spelling import category_key
 from wagonwatch.core.times import parse_time, to_iso
 from wagonwatch.offline.explain.explanation import Explanation
 from wagonwatch.offline.explain.methods import METHODS
 from wagonwatch.offline.tables import gather_snapshots
-from wagonwatch.offline.units import in_units_of
+from wagonwatch.offline.units import LEAST_SAMPLE_WAGONS, SAMPLE_EVENTS, in_units_of
 
 Changes = Mapping[str, float | str | None]
 
@@ -50,11 +52,7 @@ def explain(
     settings = {name: _value(fleet, name, given) for name, given in changes.items()}
     typed = [wagons] if isinstance(wagons, str) else wagons
     with nullcontext(runner) if runner else Runner() as runner:
-        if typed and len(typed) == 1:
-            timelines = open_wagon(Path(data), fleet, _spelled(fleet, typed[0]), runner)
-        else:
-            timelines = open_timeline(Path(data), fleet, runner=runner)
-        actual = _snapshots(fleet, in_units_of(risk_model, timelines), typed, moment)
+        actual = _snapshots(fleet, _open(Path(data), risk_model, typed, runner), typed, moment)
     categories = {
         value: str(changes[name]).strip()
         for name, value in settings.items()
@@ -82,6 +80,19 @@ def read_settings(texts: Sequence[str], model: Path) -> Changes:
         name = max(matching, key=len, default=text.partition("=")[0])
         changes[name.strip()] = text[len(name) + 1 :]
     return changes
+
+
+def _open(data: Path, model: RiskModel, typed: Sequence[str] | None, runner: Runner) -> Timelines:
+    """A history that has these wagons, in the model's units."""
+    fleet = model.fleet
+    if not (typed and len(typed) == 1 and is_archive(data)):
+        return in_units_of(model, open_timeline(data, fleet, runner=runner))
+    archive = open_archive(data)
+    own = open_wagon(archive, fleet, _spelled(fleet, typed[0]))
+    if not fleet.layout.readings:
+        return own
+    # One wagon's reports cannot show that a feed has changed its unit.
+    return in_units_of(model, own, open_sample(archive, fleet, SAMPLE_EVENTS, LEAST_SAMPLE_WAGONS))
 
 
 def _value(fleet: FleetConfig, name: str, given: float | str | None) -> float:
