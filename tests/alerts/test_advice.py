@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.alerts.engine_harness import FLEET, EngineHarness, Linear, linear_model, logit, told
+from tests.alerts.engine_harness import FLEET, EngineHarness, Linear, day, linear_model, logit, told
+from wagonwatch.core.alerts import work_simulation
 from wagonwatch.core.config.fleet import FormatOneFleet, parse_fleet
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.model.card import FeedProfile, InputProfile, ModelCard, Thresholds
@@ -104,6 +105,39 @@ def test_the_one_set_that_clears_is_found_behind_hundreds_of_cheaper_ones():
     harness = weighted(WHEELS + cheap, {"thinnest": -0.5}, 12)
     (data,) = harness.readings(200, axle1_flange=22, axle2_flange=22.2, axle3_flange=30)
     assert orders(data)[0] == (["axle1", "axle2"], True)
+
+
+def test_a_dear_order_that_clears_does_not_hide_a_cheaper_set():
+    cheap = "".join(f'job{i} = {{ component = "door", code = "{i}", cost = 10 }}\n' for i in range(12))
+    bogie = 'bogie = { component = "wheelset", code = "4", cost = 9000, renews = ["axle1_*", "axle2_*"] }\n'
+    harness = weighted(WHEELS + cheap + bogie, {"thinnest": -0.5}, 12)
+    (data,) = harness.readings(200, axle1_flange=22, axle2_flange=22.2, axle3_flange=30)
+    assert orders(data)[0] == (["axle1", "axle2"], True)
+
+
+def test_records_are_copied_a_few_wagons_at_a_time_and_the_messages_stay(monkeypatch):
+    def messages():
+        harness = weighted(WHEELS, {"thinnest": -0.5}, 12)
+        harness.engine.alerts_suspended = True
+        for number in range(8):
+            flanges = {f"axle{axle + 1}_flange": 22 if number >> axle & 1 else 30 for axle in range(3)}
+            harness.send(1, wagon_id=f"W{number}", time=day(200), readings=flanges)
+        harness.engine.alerts_suspended = False
+        return harness.tick(201)
+
+    together = messages()
+    assert len(together) == 7
+    sizes = []
+    score = work_simulation.WorkOrderSimulation.score
+
+    def measuring(simulation, trials):
+        sizes.append(len(trials))
+        return score(simulation, trials)
+
+    monkeypatch.setattr(work_simulation.WorkOrderSimulation, "score", measuring)
+    monkeypatch.setattr(work_simulation, "_MOST_BYTES_COPIED", 1)
+    assert messages() == together
+    assert sizes == [1] * 7
 
 
 def test_a_promise_counts_on_the_mileage_and_the_details_that_the_order_will_carry():

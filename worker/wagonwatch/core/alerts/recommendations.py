@@ -12,7 +12,13 @@ from wagonwatch.core.alerts.observation import Observations
 from wagonwatch.core.alerts.order_scope import OrderScope
 from wagonwatch.core.alerts.reasons import Json
 from wagonwatch.core.alerts.wording import Wording
-from wagonwatch.core.alerts.work_simulation import OrderSet, ScoredWagon, Trial, WorkOrderSimulation
+from wagonwatch.core.alerts.work_simulation import (
+    OrderSet,
+    ScoredWagon,
+    Trial,
+    WorkOrderSimulation,
+    within_memory,
+)
 from wagonwatch.core.events.batch import Floats
 from wagonwatch.core.model.card import sigmoid
 from wagonwatch.core.model.scoring import Scoring
@@ -20,7 +26,7 @@ from wagonwatch.core.model.scoring import Scoring
 Orders = frozenset[str]
 
 _MOST_IN_A_SET = 3
-# Dearer sets are tried only while none clears. Eight orders make fewer sets than this.
+# Dearer sets are tried only until the cheapest that clears is known. Eight orders make fewer sets than this.
 _SETS_AT_ONCE = 96
 LISTED = 4
 # A smaller difference in log-odds is no effect: about a tenth of the risk.
@@ -70,15 +76,23 @@ class Recommender:
         untried = {i: self._worth_trying(parts[i]) for i, known in enumerate(found) if known is None}
         outcomes: dict[int, dict[Orders, _Outcome]] = {i: {} for i in untried}
         first_inputs: dict[int, Floats] = {}
+        can_clear: set[int] = set()
         while untried:
             trials = [Trial(wagons[i], sets[:_SETS_AT_ONCE]) for i, sets in untried.items()]
             for i, (tried, inputs) in zip(list(untried), self._try_all(trials), strict=True):
                 outcomes[i] |= tried
                 first_inputs.setdefault(i, inputs)
-                found[i] = best = self._from_outcomes(wagons[i], parts[i], outcomes[i], first_inputs[i])
-                untried[i] = untried[i][_SETS_AT_ONCE:]
-                if not untried[i] or any(action["clears"] for action in best.actions):
+                rest = untried[i] = untried[i][_SETS_AT_ONCE:]
+                if any(outcome.clears for outcome in tried.values()):
+                    can_clear.add(i)
+                if rest and i not in can_clear:
+                    continue
+                best = self._from_outcomes(wagons[i], parts[i], outcomes[i], first_inputs[i])
+                prices = (action["cost"] for action in best.actions if action["clears"])
+                if not rest or min(prices, default=np.inf) <= self._cost(rest[0]):
+                    found[i] = best
                     del untried[i]
+                    del outcomes[i]
         return [recommendation for recommendation in found if recommendation]
 
     def _without_trying(self, wagon: ScoredWagon) -> Recommendation | None:
@@ -105,6 +119,10 @@ class Recommender:
 
     def _try_all(self, trials: list[Trial]) -> Iterator[tuple[dict[Orders, _Outcome], Floats]]:
         """For each trial, the outcome of each set and of no work, and the inputs after each set."""
+        for group in within_memory(trials):
+            yield from self._try_together(group)
+
+    def _try_together(self, trials: list[Trial]) -> Iterator[tuple[dict[Orders, _Outcome], Floats]]:
         scored = self.simulation.score(trials)
         after = Observations(self.scoring, scored)
         highest = after.risk if after.doubted_risk is None else np.maximum(after.risk, after.doubted_risk)

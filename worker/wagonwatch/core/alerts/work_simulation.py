@@ -1,6 +1,6 @@
 """Trying work orders: each one's event is applied to a copy of the wagon's record, and nothing else."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -16,6 +16,8 @@ from wagonwatch.core.state import record_list
 from wagonwatch.core.state.record import Record, Rows, join_rows
 
 OrderSet = tuple[str, ...]
+
+_MOST_BYTES_COPIED = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,21 @@ class Trial(NamedTuple):
 
     wagon: ScoredWagon
     sets: tuple[OrderSet, ...]
+
+
+def within_memory(trials: Sequence[Trial]) -> Iterator[list[Trial]]:
+    """The trials in order, in groups to be scored together. Each set takes a copy of its wagon's record."""
+    group: list[Trial] = []
+    copied = 0
+    for trial in trials:
+        size = len(trial.wagon.record) * len(trial.sets)
+        if group and copied + size > _MOST_BYTES_COPIED:
+            yield group
+            group = []
+            copied = 0
+        group.append(trial)
+        copied += size
+    yield group
 
 
 class WorkOrderSimulation:

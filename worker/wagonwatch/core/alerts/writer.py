@@ -25,7 +25,7 @@ from wagonwatch.core.times import FOREVER, NEVER, to_iso
 from wagonwatch_schemas.alerts import ALERT_FORMAT, TYPE_PREFIX
 from wagonwatch_schemas.control import Close, Reopen
 
-# It bounds the copies of records on which work orders are tried.
+# It bounds the outcomes of work orders that are held at once.
 _AT_ONCE = 32
 _HISTORY_LENGTH = 20
 _ALERT_ID_LENGTH = 16
