@@ -14,7 +14,7 @@ class OnePartition:
 
     def __init__(self):
         self.attributes = ["depot"]
-        self.fleet = SimpleNamespace(stores=[self])
+        self.fleet = SimpleNamespace(stores=[self], deployment="first")
         self.client = self
         self.keys = SimpleNamespace(ranking="ranking")
         self.number = 0
@@ -84,3 +84,24 @@ def test_only_a_large_fleets_risks_are_kept(live, monkeypatch, kept_from, second
         return found
 
     assert asyncio.run(first_risks()) == [0.1, second, 0.9]
+
+
+@pytest.mark.parametrize("change", ["deployment", "rebuild"])
+def test_nothing_that_is_kept_outlasts_the_state_that_it_was_read_from(live, monkeypatch, change):
+    monkeypatch.setattr(census, "_LONGEST_WAIT", 0)
+    monkeypatch.setattr(census, "_KEPT_FROM_WAGONS", 2 if change == "deployment" else 3)
+    monkeypatch.setattr(census, "_REST", 1e12)
+
+    async def check():
+        taker = census.CensusTaker()
+        assert await depots(taker, live) == ["Lyon", "Metz"]
+        live.depots[b"W1"] = "Nice"
+        live.risks[b"W1"] = 0.9
+        if change == "deployment":
+            live.fleet.deployment = "second"
+        else:
+            live.checkpoint.built_at = 1
+        assert await depots(taker, live) == ["Nice", "Metz"]
+        assert (await taker.take(live, False)).risks[0] == 0.9
+
+    asyncio.run(check())

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wagonwatch.adapters.redis.partition_store import PartitionStore
+from wagonwatch.adapters.redis.registry import Deployment
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.events.batch import Floats, Ints
 from wagonwatch.core.events.rows import REGISTER
@@ -26,8 +27,11 @@ _KEPT_FROM_WAGONS = 10_000
 # No request waits for attributes to be read again, if a partition's take more seconds than this.
 _LONGEST_WAIT = 0.2
 
-# The last rebuild, the last tick and the register's offset.
-_Version = tuple[int, int, int] | None
+
+class _Version(NamedTuple):
+    built_at: int
+    tick: int
+    register_offset: int
 
 
 class Column(NamedTuple):
@@ -51,7 +55,7 @@ class _Known:
     """One partition's attributes. They are in its wagons' records, which are costly to read."""
 
     # What they were read after.
-    version: _Version = None
+    version: _Version | None = None
     # How long that took.
     seconds: float = 0
     kept_until: float = 0
@@ -69,7 +73,7 @@ class _Known:
 
 class CensusTaker:
     def __init__(self) -> None:
-        self._attributes: list[str] = []
+        self._deployment: Deployment | None = None
         self._known: dict[int, _Known] = {}
         self._last: Census | None = None
         self._kept_until = 0.0
@@ -78,8 +82,9 @@ class CensusTaker:
     async def take(self, live: LiveFleet, fresh: bool) -> Census:
         """With `fresh`, the risks and attributes are the latest, whatever that takes."""
         async with self._taking:
-            if self._attributes != live.attributes:
-                self._attributes = live.attributes
+            # A backfill, a change of model and an emptied Redis each make another deployment.
+            if self._deployment != live.fleet.deployment:
+                self._deployment = live.fleet.deployment
                 self._known = {}
                 self._last = None
             if self._last and not fresh and time.monotonic() < self._kept_until:
@@ -114,7 +119,9 @@ class CensusTaker:
         self, live: LiveFleet, store: PartitionStore, wagon_ids: list[bytes], fresh: bool
     ) -> _Known:
         checkpoint = await store.read_checkpoint()
-        version = (checkpoint.built_at, checkpoint.tick, checkpoint.offsets[REGISTER]) if checkpoint else None
+        version = None
+        if checkpoint:
+            version = _Version(checkpoint.built_at, checkpoint.tick, checkpoint.offsets[REGISTER])
         all_known = self._known
         known = all_known.setdefault(store.number, _Known())
 
@@ -126,8 +133,9 @@ class CensusTaker:
             new.kept_until = time.monotonic() + _REST * new.seconds
             all_known[store.number] = new
 
-        if known.version != version and (fresh or time.monotonic() >= known.kept_until):
-            if fresh or known.seconds <= _LONGEST_WAIT:
+        must_wait = fresh or _is_rebuilt(known.version, version)
+        if known.version != version and (must_wait or time.monotonic() >= known.kept_until):
+            if must_wait or known.seconds <= _LONGEST_WAIT:
                 if known.rereading:
                     known.rereading.cancel()
                 await read_all()
@@ -137,6 +145,10 @@ class CensusTaker:
                 known.rereading.add_done_callback(_log_failure)
         await known.add(live, store, [wagon_id for wagon_id in wagon_ids if wagon_id not in known.by_wagon])
         return known
+
+
+def _is_rebuilt(old: _Version | None, new: _Version | None) -> bool:
+    return (old and old.built_at) != (new and new.built_at)
 
 
 def _log_failure(rereading: asyncio.Task[None]) -> None:
