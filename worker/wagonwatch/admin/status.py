@@ -21,6 +21,7 @@ from wagonwatch.adapters.terminal.progress import notice
 from wagonwatch.admin.dead_letters.outstanding import count_outstanding
 from wagonwatch.admin.dead_letters.reading import DeadLetterTopic
 from wagonwatch.archive.reports import describe_archive, read_archive_status
+from wagonwatch.core.counts import counted
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.times import to_iso
 from wagonwatch.ingest.reports import describe_sources, has_work, read_source_status
@@ -48,7 +49,7 @@ async def read_status(settings: Settings, wait: bool = False, timeout: float | N
                 status["dead_letters"] = await count_outstanding(DeadLetterTopic(broker, client))
                 return status | {"sources": sources, "topic_problems": list(map(str, hazards))}
             lag += sum(source["lag"] for source in sources.values())
-            state = f"{lag:,} messages to go, {len(overview.workers)} workers running"
+            state = f"{counted(lag, 'message')} to go, {counted(len(overview.workers), 'worker')} running"
             if timeout is not None and time.monotonic() - started > timeout:
                 raise UserError(f"Not caught up after {timeout:g} s: {state}.")
             if time.monotonic() - noticed > _NOTICE_SECONDS:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from wagonwatch.cli.app import DATA, health_options, main, run_async, scratch_option, with_settings
+from wagonwatch.core.counts import counted
 
 if TYPE_CHECKING:
     from wagonwatch.adapters.settings import Settings
@@ -58,14 +59,16 @@ def archive(
     if data:
         with Runner(scratch=scratch) as runner:
             given, added = add_export(store, data, until, runner)
-        click.echo(f"Added {added:,} events to {store.location}. {given - added:,} more were repeats.")
+        click.echo(
+            f"Added {counted(added, 'event')} to {store.location}. {given - added:,} more were repeats."
+        )
     gaps = []
     if once or not (data or accept_loss):
         archiver = Archiver(settings, store, write_seconds, once)
         log_as_json()
         with logging_failure():
             run_async(archiver.run(host, port))
-        click.echo(f"{store.location} holds {archiver.progress.events:,} events.")
+        click.echo(f"{store.location} holds {counted(archiver.progress.events, 'event')}.")
         gaps = archiver.progress.gaps
     if accept_loss:
         click.echo("\n".join(f"Accepted: {gap}" for gap in accept_gaps(store)) or "The archive has no gap.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import click
 
 from wagonwatch.cli.app import json_option, main, run_async, with_settings
+from wagonwatch.core.counts import counted
 
 if TYPE_CHECKING:
     from wagonwatch.adapters.settings import Settings
@@ -47,7 +48,8 @@ def list_dead_letters(settings: "Settings", category: str | None, settled: bool,
             click.echo(printable(f"{found.name}  {found.details.category}: {found.details.cause}"))
             click.echo(printable(f"    {text[:200]}"))
 
-    notice(f"{run_async(read_dead_letters(settings, category, settled, show)):,} dead letters.")
+    count = run_async(read_dead_letters(settings, category, settled, show))
+    notice(f"{counted(count, 'dead letter')}.")
 
 
 @dead_letters.command()
@@ -66,7 +68,7 @@ def retry(settings: "Settings", ids: tuple[str, ...], category: str | None, mend
     texts = settle.read_mended(mended) if mended else {}
     chosen = settle.Chosen(category, frozenset([*ids, *texts]))
     count = run_async(settle.with_topic(settings, lambda topic: settle.retry(topic, chosen, texts)))
-    click.echo(f"Sent {count:,} dead letters again.")
+    click.echo(f"Sent {counted(count, 'dead letter')} again.")
     if count < len(chosen.names):
         raise click.ClickException(
             "Some ids name no whole dead letter. See `wagonwatch dead-letters list --all`."
@@ -86,6 +88,6 @@ def dismiss(settings: "Settings", ids: tuple[str, ...], category: str | None, ev
         raise click.UsageError("Say which letters: give their IDS, --category or --all.")
     chosen = settle.Chosen(category, frozenset(ids))
     count = run_async(settle.with_topic(settings, lambda topic: settle.dismiss(topic, chosen)))
-    click.echo(f"Dismissed {count:,} dead letters.")
+    click.echo(f"Dismissed {counted(count, 'dead letter')}.")
     if count < len(chosen.names):
         raise click.ClickException("Some ids name no dead letter. See `wagonwatch dead-letters list`.")

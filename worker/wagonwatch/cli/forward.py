@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wagonwatch.cli.app import main, run_async, with_settings
+from wagonwatch.core.counts import counted
 
 if TYPE_CHECKING:
     from wagonwatch.adapters.settings import Settings
@@ -57,7 +58,7 @@ def forward(
     forwarder = Forwarder(settings, **receivers)
     if retry_refused:
         taken, left = run_async(forwarder.retry_refused())
-        click.echo(f"Delivered {taken:,} messages that had been set aside.")
+        click.echo(f"Delivered {counted(taken, 'message')} that had been set aside.")
         if left:
             raise click.ClickException(
                 "\n  ".join([f"{len(left):,} are still set aside:", *map(printable, left)])

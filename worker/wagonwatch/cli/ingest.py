@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from wagonwatch.cli.app import NEW_FOLDER, main, run_async, with_settings
+from wagonwatch.core.counts import counted
 from wagonwatch.core.errors import UserError, suggest
 
 if TYPE_CHECKING:
@@ -146,9 +147,9 @@ def _write_folder(
 
     written = run_async(write_folder(sources, saved, settings, out, skip_bad))
     if written.refused:
-        lines = [f"Left out {written.refused:,} messages, such as:", *map(printable, written.causes)]
+        lines = [f"Left out {counted(written.refused, 'message')}, such as:", *map(printable, written.causes)]
         click.echo("\n  ".join(lines), err=True)
     for table, count in written.counts.items():
-        click.echo(f"Wrote {count:,} events to {out / table}.jsonl.")
+        click.echo(f"Wrote {counted(count, 'event')} to {out / table}.jsonl.")
     if not written.counts:
         raise UserError("The messages gave no event.")

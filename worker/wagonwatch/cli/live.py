@@ -15,6 +15,7 @@ from wagonwatch.cli.app import (
     with_runner,
     with_settings,
 )
+from wagonwatch.core.counts import counted
 
 if TYPE_CHECKING:
     from wagonwatch.adapters.settings import Settings
@@ -35,7 +36,8 @@ def send(settings: "Settings", runner: "Runner", data: Path, ticks: bool) -> Non
     """
     from wagonwatch.admin.send import send_folder
 
-    click.echo(f"Sent {run_async(send_folder(settings, runner, data, ticks)):,} events.")
+    count = run_async(send_folder(settings, runner, data, ticks))
+    click.echo(f"Sent {counted(count, 'event')}.")
 
 
 @main.command()
@@ -86,7 +88,7 @@ def export(settings: "Settings", out: Path) -> None:
 
     table = run_async(export_scores(settings))
     write_table(table, out)
-    click.echo(f"Wrote the scores of {table.height:,} wagons to {out}.")
+    click.echo(f"Wrote the scores of {counted(table.height, 'wagon')} to {out}.")
 
 
 @main.command()

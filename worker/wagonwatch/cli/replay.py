@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wagonwatch.cli.app import NEW_FILE, data_argument, language_option, main, model_option, with_runner
+from wagonwatch.core.counts import counted
 
 if TYPE_CHECKING:
     from wagonwatch.adapters.shares.runner import Runner
@@ -26,4 +27,4 @@ def replay(
     from wagonwatch.offline.replay import write_replay
 
     count = write_replay(data, runner, model, out, start, end, language)
-    click.echo(f"Wrote {count:,} alert messages to {out}.")
+    click.echo(f"Wrote {counted(count, 'alert message')} to {out}.")

@@ -16,6 +16,7 @@ from wagonwatch.cli.app import (
     with_runner,
     with_settings,
 )
+from wagonwatch.core.counts import counted
 
 if TYPE_CHECKING:
     from wagonwatch.adapters.settings import Settings
@@ -116,7 +117,8 @@ def backfill(
     from wagonwatch.admin.rebuild.run import rebuild
 
     done = run_async(rebuild(settings, model, data, remember, accept_loss, until, runner=runner))
-    click.echo(f"Loaded {done.events:,} events of {done.wagons:,} wagons. Model {done.model_id} is live.")
+    loaded = f"{counted(done.events, 'event')} of {counted(done.wagons, 'wagon')}"
+    click.echo(f"Loaded {loaded}. Model {done.model_id} is live.")
     click.echo("A worker will now catch up with the topics, score the fleet and raise today's alerts.")
 
 
@@ -144,4 +146,4 @@ def skip(settings: "Settings") -> None:
     """Give up the messages that Kafka removed before they were applied."""
     from wagonwatch.admin.rebuild.run import skip_lost
 
-    click.echo(f"Skipped {run_async(skip_lost(settings)):,} messages.")
+    click.echo(f"Skipped {counted(run_async(skip_lost(settings)), 'message')}.")

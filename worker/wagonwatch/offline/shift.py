@@ -10,6 +10,7 @@ import polars as pl
 
 from wagonwatch.adapters.charts.text import align
 from wagonwatch.adapters.shares.timelines import Timelines
+from wagonwatch.core.counts import counted
 from wagonwatch.core.features.kernel import TICK
 from wagonwatch.core.features.reader import make_steps
 from wagonwatch.core.features.snapshots import Timeline
@@ -129,12 +130,13 @@ def describe_shift(shift: Shift | None, wagons: str) -> str:
     reasons = Counter(shift.live.top_reasons) + Counter(shift.challenger.top_reasons)
     for name, _ in reasons.most_common(_REASONS_SHOWN):
         rows.append((f"Top reason {name}", *(f"{side.top_reasons.get(name, 0):,}" for side in sides)))
+    rising = counted(shift.rising, "wagon")
     return "\n".join(
         [
             *(row.lstrip() for row in align(rows)),
             f"Risks move by {shift.mean_move:.1f} points on average, and {shift.largest_move:.1f} at most.",
-            f"{shift.rising:,} wagons rise over the threshold and {shift.falling:,} fall under it.",
-            f"The top reason changes for {shift.new_top_reason:,} wagons.",
+            f"{rising} would rise over the threshold and {shift.falling:,} fall under it.",
+            f"The top reason changes for {counted(shift.new_top_reason, 'wagon')}.",
         ]
     )
 

@@ -14,6 +14,7 @@ from wagonwatch.adapters.shares.runs import Runs
 from wagonwatch.adapters.shares.timelines import ShareTimeline, Timelines, to_timelines
 from wagonwatch.adapters.terminal.progress import notice
 from wagonwatch.core.config.fleet import FleetConfig
+from wagonwatch.core.counts import counted
 from wagonwatch.core.events.batch import Floats, Ints
 from wagonwatch.core.features.snapshots import Snapshots, take_snapshots
 from wagonwatch.core.model.risk_model import RiskModel
@@ -43,7 +44,7 @@ def write_snapshots(
     if not runs.rows:
         notice("No wagon was in service then, so the table is empty.")
     write_pieces(runs.take_all(), out)
-    notice(f"Wrote {runs.rows:,} rows to {out}.")
+    notice(f"Wrote {counted(runs.rows, 'row')} to {out}.")
 
 
 def _table(fleet: FleetConfig, times: list[int], tabulate: Tabulate, share: ShareTimeline) -> pl.DataFrame:

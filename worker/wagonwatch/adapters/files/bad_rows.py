@@ -10,6 +10,7 @@ from wagonwatch.adapters.files.fields import UNKNOWN_FLAG, UNKNOWN_KIND
 from wagonwatch.adapters.files.history import BadRow
 from wagonwatch.adapters.files.table import EventTable
 from wagonwatch.adapters.terminal.progress import notice
+from wagonwatch.core.counts import counted
 from wagonwatch.core.errors import UserError
 
 _SHOWN_ROWS = 5
@@ -54,9 +55,9 @@ class BadRows:
         words = [self._list_words(*key) for key in self._words]
         if self._skip:
             first = [f"The first is {row.place}: {row.cause}." for row in self._examples[:1]]
-            notice(" ".join([f"Left out {_rows(self._count, 'bad row')}.", *words, *first]))
+            notice(" ".join([f"Left out {counted(self._count, 'bad row')}.", *words, *first]))
             return
-        lines = [f"{_rows(self._count, 'bad row')}:"]
+        lines = [f"{counted(self._count, 'bad row')}:"]
         lines += [f"  {line}" for line in words]
         lines += [f"  {row.place}: {row.cause}." for row in self._examples]
         unnamed = self._count - len(self._examples) - sum(counts.total() for counts in self._words.values())
@@ -69,13 +70,11 @@ class BadRows:
 
     def _list_words(self, header: str, cause: str) -> str:
         counts = self._words[header, cause]
-        listed = [f"{word[:60]!r} ({_rows(rows)})" for word, rows in counts.most_common(_SHOWN_WORDS)]
+        listed = [
+            f"{word[:60]!r} ({counted(rows, 'row')})" for word, rows in counts.most_common(_SHOWN_WORDS)
+        ]
         if len(counts) > _SHOWN_WORDS:
             listed.append(f"and {len(counts) - _SHOWN_WORDS:,} more")
         others = ' There, ignore = ["*"] leaves out all other kinds.' if cause == UNKNOWN_KIND else ""
         place = self._places[header, cause]
         return f"From {place} on, {header} has unknown words: {', '.join(listed)}. Each {cause}.{others}"
-
-
-def _rows(count: int, noun: str = "row") -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

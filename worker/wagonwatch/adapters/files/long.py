@@ -13,6 +13,7 @@ from wagonwatch.adapters.files.mapped import mapped
 from wagonwatch.adapters.files.records import Records
 from wagonwatch.adapters.files.sheet import FAULTS, Sheet
 from wagonwatch.core.config.mapping import LongReadings
+from wagonwatch.core.counts import counted
 from wagonwatch.core.errors import UserError
 
 # Rows that agree in these are one event.
@@ -148,4 +149,4 @@ def _signals(
 
 def _merged_repeats(file: str, shown: Shown) -> str | None:
     count = shown.total()
-    return f"{file}: merged {count:,} exact repeat{'s' if count > 1 else ''} of a reading." if count else None
+    return f"{file}: merged {counted(count, 'exact repeat')} of a reading." if count else None
