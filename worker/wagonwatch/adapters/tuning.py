@@ -22,9 +22,10 @@ def collect_garbage_seldom() -> None:
 
 def tune_process() -> None:
     """For one that works through batches of messages."""
-    # Batches are many small objects with no cycles, which would set off needless collections.
     gc.freeze()
-    gc.set_threshold(250_000, 20, 100)
+    # Batches are many small objects with no cycles, which would set off needless collections.
+    # A higher threshold would make each collection a long pause.
+    gc.set_threshold(50_000, 20, 100)
     # The fetching thread would otherwise wait 5 ms for each of its turns.
     sys.setswitchinterval(0.001)
     if platform.libc_ver()[0] == "glibc":

@@ -215,14 +215,21 @@ class PartitionTask:
     async def _until_delivered(self, deliver: Callable[[], Awaitable[None]]) -> None:
         """No more input is taken until Kafka has it all."""
         with metrics.stage("relay"):
-            async for attempt in retrying(KafkaError, _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS):
-                with attempt:
-                    try:
-                        await deliver()
-                    except KafkaError as error:
-                        self._report(error)
-                        raise
+            try:
+                await self._try_to_deliver(deliver)
+            except KafkaError:
+                # Not before: each `retrying` leaves reference cycles, and collecting them holds up alerts.
+                async for attempt in retrying(KafkaError, _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS):
+                    with attempt:
+                        await self._try_to_deliver(deliver)
         self._note_progress()
+
+    async def _try_to_deliver(self, deliver: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await deliver()
+        except KafkaError as error:
+            self._report(error)
+            raise
 
     async def _pause(self, processor: PartitionProcessor) -> None:
         """Leave Redis with all our work and an empty outbox, and wait for the rebalance to end."""
