@@ -133,20 +133,27 @@ def _order_versions(draw, time, common):
 def histories(draw):
     events = [event for number in range(draw(st.integers(1, 30))) for event in draw(_versions(number))]
     events += draw(st.lists(st.sampled_from(events), max_size=5))
-    # Were a wagon's very first reading cancelled, the rest of its next bucket would be missed.
-    events += [
-        telemetry(day(-2), wagon_id=wagon_id, odometer_km=49_800.0)
-        for wagon_id in "ab"
-        if draw(st.booleans())
-        or any(e.get("event_id") and "odometer_km" in e and e["topic"] == "telemetry" for e in events)
-    ]
     draw(st.randoms(use_true_random=True)).shuffle(events)
     return events
 
 
+@st.composite
+def odometer_histories(draw):
+    """A few days of one wagon's readings, so that its first is often cancelled, moved or overtaken."""
+    early = st.builds(lambda days, hours: day(days + hours / 24), st.integers(0, 3), st.integers(0, 23))
+    events = []
+    for number in range(draw(st.integers(2, 12))):
+        time = draw(early)
+        event = telemetry(time, odometer_km=0, event_id=f"e{number}", recorded_at=time + draw(delays))
+        later = event | {"recorded_at": event["recorded_at"] + draw(delays) + SECOND}
+        changes = draw(st.sampled_from([[], [{"cancelled": True}], [{"time": draw(early)}]]))
+        events += [event, *(later | change for change in changes)]
+    return [_with_odometer(event) for event in events]
+
+
 def _has_unnamed_telemetry(events, wagon_id):
     own = [event for event in events if event["topic"] == "telemetry" and event["wagon_id"] == wagon_id]
-    return any("event_id" not in event and event["time"] >= START for event in own)
+    return any("event_id" not in event for event in own)
 
 
 def test_every_feature_type_is_under_test():
@@ -174,6 +181,17 @@ def test_live_features_equal_the_oracle_in_any_order_of_arrival(toml, events, mo
                 assume(outcome != CANNOT_UNDO or not _has_unnamed_telemetry(events, events[i]["wagon_id"]))
                 assert outcome in (APPLIED, REPEAT)
         assert_as_oracle(live.features(at), toml, events, at)
+
+
+@settings(max_examples=60)
+@given(odometer_histories())
+def test_distances_equal_the_oracle_when_the_first_reading_is_taken_back(events):
+    toml = fleet_toml()
+    for at, table in offline(toml, events, [day(2), day(5), day(45), day(105), day(300)]).items():
+        assert_as_oracle(table, toml, events, at)
+    live = LiveFleet(toml, events)
+    assert set(live.apply()) <= {APPLIED, REPEAT}
+    assert_as_oracle(live.features(day(300)), toml, events, day(300))
 
 
 @pytest.mark.parametrize("bucket", ["1d", "1h"])

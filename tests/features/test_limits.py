@@ -141,9 +141,27 @@ def test_a_mistyped_year_can_be_corrected_to_the_present():
     assert set(outcomes(events, day(1030))) == {APPLIED}
 
 
+@pytest.mark.parametrize("later_days", [0, 100])
+def test_a_history_whose_first_reading_is_cancelled_starts_at_the_second(later_days):
+    first = telemetry(day(0), odometer_km=100.0, event_id="first")
+    rest = [telemetry(day(1 + i / 4), odometer_km=200.0 + 50 * i) for i in range(4 + 4 * later_days)]
+    at = day(2 + later_days)
+    repair = work(day(1), odometer_km=150.0)
+    events = [first, repair, *rest, first | {"cancelled": True, "recorded_at": at}]
+    assert_as_oracle(offline(TOML, events, [at])[at], TOML, [repair, *rest], at)
+
+
+def test_a_reading_that_is_summed_up_does_not_come_back_at_a_correction():
+    first = telemetry(day(0), odometer_km=0.0, event_id="first", readings={"load": 1.0})
+    rest = [telemetry(day(n), odometer_km=100.0 * n) for n in range(1, 500)]
+    last = telemetry(day(500), odometer_km=50_000.0, event_id="last")
+    events = [first, work(day(3)), *rest, last, cancelled(last, 501)]
+    assert set(outcomes(events, day(501))) == {APPLIED}
+
+
 @pytest.mark.parametrize("later_days", range(12))
-def test_a_correction_that_adds_two_odometer_rows_stays_inside_its_table(later_days):
-    """Once the first reading is cancelled, the next day's first takes its place at a correction."""
+def test_a_first_reading_that_comes_back_stays_inside_its_table(later_days):
+    """Once the first reading is cancelled, the next day's first takes its place."""
     first = telemetry(day(0), odometer_km=100.0, event_id="first")
     next_day = [telemetry(day(1 + i / 10), odometer_km=200.0 + 50 * i, event_id=f"b{i}") for i in range(4)]
     events = [telemetry(day(-3), distance_km=7.0), first, *next_day]

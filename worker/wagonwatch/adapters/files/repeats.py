@@ -16,7 +16,7 @@ from wagonwatch.core.events.batch import Events, Ints
 from wagonwatch.core.events.rows import FIRST_LINE, MAINTENANCE, NO_LINE, REGISTER, TELEMETRY
 from wagonwatch.core.state.layout import Layout
 from wagonwatch.core.state.record import Rows
-from wagonwatch.core.times import FOREVER, NEVER, to_iso
+from wagonwatch.core.times import FOREVER, MINUTE, NEVER, to_iso
 
 _EVENT = ("wagon", "identity")
 _VERSION = ("content", "line", "details", "cancelled")
@@ -130,7 +130,10 @@ def _is_repeat() -> pl.Expr:
 
 
 def _keep_until_corrected(rows: Rows, versions: pl.DataFrame, layout: Layout) -> None:
-    """To take a value back, the kernel needs all the telemetry of its bucket in full."""
+    """To take a value back, the kernel needs all the telemetry of its bucket in full.
+
+    It also needs the odometer reading that may then become the wagon's first.
+    """
     corrected = versions.filter(pl.len().over(_EVENT) > 1)
     if corrected.is_empty():
         return
@@ -139,6 +142,18 @@ def _keep_until_corrected(rows: Rows, versions: pl.DataFrame, layout: Layout) ->
     buckets = corrected.select("wagon", bucket, last_version).group_by("wagon", "bucket").max()
     indices = np.flatnonzero((rows["stream"] == TELEMETRY) & np.isin(rows["wagon"], buckets["wagon"]))
     telemetry = pl.DataFrame({"row": indices, "wagon": rows["wagon"][indices], "time": rows["time"][indices]})
-    kept = telemetry.with_columns(bucket).join(buckets, on=["wagon", "bucket"])
+    telemetry = telemetry.with_columns(bucket)
+    readings = telemetry.filter(~np.isnan(rows["odometer"][indices]) & ~rows["cancelled"][indices])
+    lasting = readings.remove(pl.col("row").is_in(corrected["row"].implode()))
+    neighbours = telemetry.join(buckets, on=["wagon", "bucket"])
+    kept = pl.concat([neighbours, _next_in_line(lasting, buckets)]).group_by("row").agg(pl.max("until"))
     # Zero stands for an event that need not be kept.
     rows["keep_until"][kept["row"].to_numpy()] = kept["until"].replace(0, 1).to_numpy()
+
+
+def _next_in_line(readings: pl.DataFrame, buckets: pl.DataFrame) -> pl.DataFrame:
+    """Each reading that was the earliest when it came, `until` the last correction of a bucket before it."""
+    minute = pl.col("time") // MINUTE
+    earliest = readings.filter(minute == minute.cum_min().over("wagon")).sort("bucket")
+    so_far = buckets.sort("bucket").with_columns(pl.col("until").cum_max().over("wagon"))
+    return earliest.join_asof(so_far, on="bucket", by="wagon", check_sortedness=False).drop_nulls("until")

@@ -94,6 +94,13 @@ def add_odometer(record: Record, layout: Row, time: int, km: float) -> None:
 
 
 @helper()
+def is_before_first(record: Record, time: int, km: float) -> bool:
+    """Whether a reading would become the wagon's first. One that has been summed up never does."""
+    readings = rows(record, ODOMETER, PACKED_DISTANCE)
+    return bool(time >= head(record).distance_floor and len(readings) and _pack(time, km) < readings[0])
+
+
+@helper()
 def drop_bucket_odometers(record: Record, layout: Row, time: int) -> None:
     first, count = _bucket_rows(layout, rows(record, ODOMETER, PACKED_DISTANCE), time)
     remove(record, ODOMETER, first, count)

@@ -251,11 +251,14 @@ def _restore_bucket(record: Record, layout: Row, column: int, time: int, clock: 
 
 @helper()
 def _restore_odometer(record: Record, layout: Row, time: int) -> None:
+    """If this empties the wagon's first bucket, the next one's first reading comes back too."""
     distance.drop_bucket_odometers(record, layout, time)
     for table in _TABLES:
         for row in range(entry(record, table).count):
             held = row_at(record, table, row)
-            if _in_bucket(layout, held, time) and not np.isnan(held.odometer):
+            if held.cancelled or np.isnan(held.odometer):
+                continue
+            if _in_bucket(layout, held, time) or distance.is_before_first(record, held.time, held.odometer):
                 distance.add_odometer(record, layout, held.time, held.odometer)
 
 
