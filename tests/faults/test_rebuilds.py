@@ -1,6 +1,6 @@
 """A backfill changes no alert by itself, is not lost unnoticed, and is refused only for a real loss."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from tests.faults.plain import ago, alerts, dead_letters, export, feature, post, report
 from tests.faults.test_losses import BACKFILL, assert_stops
@@ -162,3 +162,64 @@ def test_an_export_is_held_to_each_line_of_an_order_and_each_event_of_an_hour(cl
     data = export(cluster.folder / "data", exported, hourly_buckets)
     refusal = cluster.run("backfill", data, "--model", cluster.model, fails=True)
     assert "2 live wagons, such as line-lost, overlap, have" in " ".join(refusal.split())
+
+
+def test_a_change_of_time_zone_is_no_loss(cluster):
+    start = ago(days=12)
+    in_tokyo = FLEET_TOML.replace("[fleet]", '[fleet]\ntimezone = "Asia/Tokyo"')
+
+    def reports(wagon_id, first=0):
+        return [report(wagon_id, start + timedelta(minutes=97 * (first + i)), weight=i) for i in range(50)]
+
+    def as_local(events, hours=0):
+        times = (datetime.fromisoformat(event["time"]) + timedelta(hours=hours) for event in events)
+        return [event | {"time": f"{time:%FT%T}"} for event, time in zip(events, times, strict=True)]
+
+    # Local times were taken for UTC, both in an export and in messages. Other messages gave their zone.
+    loaded = as_local([event for wagon_id in ("loaded", "hole", "mixed") for event in reports(wagon_id)])
+    loaded.append({"wagon_id": "loaded", "time": f"{start:%FT%T}", "kind": "defect"})
+    zoned = reports("zoned") + reports("mixed", first=100)
+    cluster.run("backfill", export(cluster.folder / "first", loaded), "--model", cluster.model)
+    post(cluster, zoned)
+    cluster.worker("--remember", 20)
+    cluster.drain()
+    cluster.expire(cluster.names.telemetry)
+    post(cluster, as_local(reports("loaded", first=100)))
+    cluster.drain()
+    before = feature(cluster, "weight")
+
+    write_model(model_files(in_tokyo), cluster.model)
+    complete = [*loaded, *as_local(zoned, hours=9), report("newest", ago(hours=1), weight=1)]
+    missing = as_local(reports("hole"))[40]
+    data = export(cluster.folder / "incomplete", [event for event in complete if event != missing], in_tokyo)
+    refusal = cluster.run("backfill", data, "--model", cluster.model, fails=True)
+    assert "1 live wagons, such as hole, have" in " ".join(refusal.split())
+    cluster.run("backfill", export(cluster.folder / "complete", complete, in_tokyo), "--model", cluster.model)
+    cluster.drain()
+    assert feature(cluster, "weight") == before | {"newest": 1}
+
+
+def test_an_export_that_would_undo_a_correction_is_refused(cluster):
+    time, later = ago(days=9), ago(days=8).isoformat()
+    blank = {"event_id": "e", "recorded_at": None, "cancelled": None}
+    sent = [report(wagon_id, time, weight=1) | blank for wagon_id in ("reading", "in-kafka")]
+    sent.append({"wagon_id": "order", "time": time.isoformat(), "kind": "defect"} | blank)
+    changes = [{"readings": {"weight": 5}}, {"readings": {"weight": 7}}, {"cancelled": True}]
+    corrections = [
+        event | change | {"recorded_at": later} for event, change in zip(sent, changes, strict=True)
+    ]
+    post(cluster, sent + corrections)
+    cluster.worker()
+    assert cluster.drain()["dead_letters"] == 0
+    cluster.expire(cluster.names.telemetry, cluster.names.maintenance)
+    post(cluster, [corrections[1]])
+    cluster.drain()
+
+    stale = [*sent, report("newest", ago(hours=1), weight=1)]
+    model = ("--model", cluster.model)
+    refusal = cluster.run("backfill", export(cluster.folder / "stale", stale), *model, fails=True)
+    assert "2 live wagons, such as order, reading, have" in " ".join(refusal.split())
+    cluster.run("backfill", export(cluster.folder / "fresh", [*stale, *corrections[::2]]), *model)
+    cluster.drain()
+    assert feature(cluster, "weight") == {"reading": 5, "in-kafka": 7, "order": None, "newest": 1}
+    assert feature(cluster, "defect")["order"] == 0

@@ -4,9 +4,11 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import orjson
+import polars as pl
 from aiokafka import TopicPartition
 
 from wagonwatch.adapters.clock import real_time
@@ -15,8 +17,12 @@ from wagonwatch.adapters.kafka.rebuilds import RebuildNote
 from wagonwatch.adapters.redis.partition_store import PartitionStore
 from wagonwatch.adapters.redis.registry import Deployment, Registry
 from wagonwatch.adapters.shares.timelines import Timelines
+from wagonwatch.admin.rebuild.corrections import Layouts
 from wagonwatch.admin.rebuild.coverage import Coverage
+from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.errors import UserError
+from wagonwatch.core.events.batch import Events, Ints
+from wagonwatch.core.events.encoder import Encoder
 from wagonwatch.core.features.reader import make_steps
 from wagonwatch.core.features.snapshots import Timeline
 from wagonwatch.core.model.scoring import Scoring
@@ -103,30 +109,50 @@ async def refuse_unexported(
 
 async def refuse_incomplete(
     broker: Broker,
-    scoring: Scoring,
     old: Deployment,
     stores: Sequence[PartitionStore],
-    timelines: Timelines,
+    exports: Sequence[tuple[FleetConfig, Timelines]],
     same_input: bool,
 ) -> None:
-    """An export replaces what was known of its wagons."""
+    """An export replaces what was known of its wagons.
+
+    `exports` has it as read in each time zone that may apply. An event is lost only if it is missing in all.
+    """
     if same_input and await _kafka_has_everything(broker, old):
         return
-    coverage = Coverage(old.upgraded().layout, stores)
-    remaining = timelines.map(_without_values, "Comparing with the live state", brief=True)
-    # In a thread, since loading a share must not hold up the renewal of the lease.
-    while share := await asyncio.to_thread(next, remaining, None):
-        await coverage.compare(share.events)
-    if losing := await coverage.find_losing(broker, scoring.encoder):
+    lacking = await _find_lacking(broker, old, stores, *exports[0])
+    for fleet, timelines in exports[1:]:
+        if lacking.height:
+            lacking = lacking.join(
+                await _find_lacking(broker, old, stores, fleet, timelines), lacking.columns
+            )
+    if losing := sorted(set(lacking["wagon_id"])):
         raise UserError(
-            f"{len(losing):,} live wagons, such as {', '.join(losing[:_WAGONS_NAMED])}, have events that "
-            f"neither the export nor Kafka holds. Run `wagonwatch backfill` with a complete export. {_ACCEPT}"
+            f"{len(losing):,} live wagons, such as {', '.join(losing[:_WAGONS_NAMED])}, have events or "
+            "corrections that neither the export nor Kafka holds. "
+            f"Run `wagonwatch backfill` with a complete export. {_ACCEPT}"
         )
 
 
-def _without_values(share: Timeline) -> Timeline:
-    """The comparison does not read them, and they would have to be sent from another process."""
-    return replace(share, events=replace(share.events, values=share.events.values[:, :0]))
+async def _find_lacking(
+    broker: Broker,
+    old: Deployment,
+    stores: Sequence[PartitionStore],
+    fleet: FleetConfig,
+    timelines: Timelines,
+) -> pl.DataFrame:
+    layouts = Layouts(old.upgraded().layout, timelines.layout)
+    coverage = Coverage(layouts, stores)
+    remaining = timelines.map(partial(_with_gists, layouts), "Comparing with the live state", brief=True)
+    # In a thread, since loading a share must not hold up the renewal of the lease.
+    while share := await asyncio.to_thread(next, remaining, None):
+        await coverage.compare(*share)
+    return await coverage.find_lacking(broker, Encoder(fleet, timelines.layout))
+
+
+def _with_gists(layouts: Layouts, share: Timeline) -> tuple[Events, Ints]:
+    """In place of the values, which would have to be sent from another process."""
+    return replace(share.events, values=share.events.values[:, :0]), layouts.gists(share.events)
 
 
 async def _kafka_has_everything(broker: Broker, old: Deployment) -> bool:

@@ -2,7 +2,7 @@
 
 A record names its maintenance and its newest telemetry one by one. Of older telemetry it has a count for
 each bucket of its windows, and an order's lines are counted too, since sources may number them differently.
-All of those are looked for in the export, and what is left over in Kafka.
+All of those are looked for in the export, and what is left over in Kafka. So are the record's corrections.
 """
 
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
@@ -15,28 +15,27 @@ import polars as pl
 from wagonwatch.adapters.clock import real_time
 from wagonwatch.adapters.kafka.client import Broker
 from wagonwatch.adapters.redis.partition_store import PartitionStore
+from wagonwatch.admin.rebuild.corrections import BY_KEY, VERSION_BITS, Corrections, Layouts, describe_versions
+from wagonwatch.admin.rebuild.kept_rows import row_starts, telemetry_in_full
 from wagonwatch.core.errors import UserError
-from wagonwatch.core.events.batch import Events
+from wagonwatch.core.events.batch import Events, Ints
 from wagonwatch.core.events.encoder import Encoder
 from wagonwatch.core.events.rows import FIRST_LINE, MAINTENANCE, NO_LINE, REGISTER, TELEMETRY
 from wagonwatch.core.state import record as rec
 from wagonwatch.core.state.layout import Layout
-from wagonwatch.core.state.record import Record, Rows, read_directory, read_head, read_rows
+from wagonwatch.core.state.record import Record, Rows, read_head, read_rows
 from wagonwatch.core.state.wagon_states import WagonStates
 from wagonwatch.core.times import FOREVER, SECOND
 from wagonwatch.stream.input.decode import EVENT_STREAMS, Decoder
 
 # An event is known by its key or, where an export spells it otherwise than a message did, by its second.
 _EVENT = np.dtype([("wagon", "i8"), ("stream", "i8"), ("second", "i8"), ("key", "i8")])
-_BY_KEY = ["wagon", "stream", "key"]
 _BY_TIME = ["wagon", "stream", "second"]
 # A bucket of telemetry or an order, with the number of its events or lines, and when it was last recorded.
 _GROUP = np.dtype([("wagon", "i8"), ("stream", "i8"), ("group", "i8"), ("count", "i8"), ("as_of", "i8")])
 _BY_GROUP = ["wagon", "stream", "group"]
 _MEMBER = np.dtype([("wagon", "i8"), ("stream", "i8"), ("group", "i8"), ("member", "i8")])
 _WINDOW_ROW = np.dtype([("bucket", "f8"), ("count", "f8")])
-# A record keeps only the bits of an identity above these.
-_VERSION_BITS = 20
 _WAGONS_AT_ONCE = 500
 _EVENTS_AT_ONCE = 200_000
 
@@ -48,53 +47,66 @@ class _Tally(NamedTuple):
 
 
 class Coverage:
-    """Call `compare` for each share of the export's wagons, and then `find_losing` once."""
+    """Call `compare` for each share of the export's wagons, and then `find_lacking` once."""
 
-    def __init__(self, layout: Layout, stores: Sequence[PartitionStore]) -> None:
-        """`layout` is that of the live records."""
-        self._layout = layout
+    def __init__(self, layouts: Layouts, stores: Sequence[PartitionStore]) -> None:
+        self._layouts = layouts
+        self._layout = layouts.live
         self._stores = stores
         self._live: list[list[str]] = []
         self._numbers: dict[str, int] = {}
         # What the export lacks. The events come with the others of their second.
         self._events = [_frame([], _EVENT).with_columns(found=False)]
         self._tallies = [_new_tally([])]
+        self._corrections: list[Corrections] = []
 
-    async def compare(self, exported: Events) -> None:
-        """`exported` has all that the export holds of some wagons."""
+    async def compare(self, exported: Events, gists: Ints) -> None:
+        """`exported` has all that the export holds of some wagons. Of its values, only `gists` are read."""
         self._live = self._live or [await store.wagon_ids() for store in self._stores]
         named = {exported.wagon_ids[wagon] for wagon in np.unique(exported.rows["wagon"]).tolist()}
         for store, live in zip(self._stores, self._live, strict=True):
             wagon_ids = [wagon_id for wagon_id in live if wagon_id in named]
             events = []
             groups = []
-            async for wagon_id, record in self._load(store, wagon_ids):
-                number = self._numbers.setdefault(wagon_id, len(self._numbers))
-                events.append(_named_events(record, number))
-                groups += [_counted_buckets(record, number, self._layout), _counted_orders(record, number)]
+            corrections = []
+            async for records in self._load(store, wagon_ids):
+                corrections.append(Corrections.of(records, self._layouts))
+                for number, record in records:
+                    events.append(_named_events(record, number, self._layout))
+                    groups += [
+                        _counted_buckets(record, number, self._layout),
+                        _counted_orders(record, number),
+                    ]
             if events:
-                given = self._describe(exported, wagon_ids)
+                given = self._describe(exported, gists, wagon_ids)
                 self._events.append(_strike_off(_frame(events, _EVENT).with_columns(found=False), given))
                 self._tallies.append(_count_off(_new_tally(groups), given))
+                self._corrections.append(Corrections.joined(corrections).checked_off(given))
 
-    async def find_losing(self, broker: Broker, encoder: Encoder) -> list[str]:
-        """The wagons of which Kafka does not hold all that the export lacks."""
+    async def find_lacking(self, broker: Broker, encoder: Encoder) -> pl.DataFrame:
+        """What neither the export nor Kafka holds: a `wagon_id`, and a number for the event or group."""
         events = pl.concat(self._events)
         tally = _Tally(*map(pl.concat, zip(*self._tallies, strict=True)))
-        if events.height or tally.groups.height:
-            async with aclosing(self._read_kafka(broker, encoder)) as parts:
-                async for given in parts:
-                    events = _strike_off(events, given)
-                    tally = _count_off(tally, given)
-                    if events.is_empty() and tally.groups.is_empty():
-                        break
+        corrections = Corrections.joined(self._corrections)
+        async with aclosing(self._read_kafka(broker, encoder)) as parts:
+            while events.height or tally.groups.height or not corrections.is_empty():
+                if (given := await anext(parts, None)) is None:
+                    break
+                events = _strike_off(events, given)
+                tally = _count_off(tally, given)
+                corrections = corrections.checked_off(given)
         # An order of which no line has been found was judged by its time, as it may have another id.
-        orders = tally.members.filter(stream=MAINTENANCE)
-        losing = {*events["wagon"], *orders["wagon"], *tally.groups.filter(stream=TELEMETRY)["wagon"]}
-        return sorted(wagon_id for wagon_id, number in self._numbers.items() if number in losing)
+        groups = [tally.members.filter(stream=MAINTENANCE), tally.groups.filter(stream=TELEMETRY)]
+        lacking = [events.remove("found"), corrections.undone()]
+        lacking += [part.rename({"group": "key"}) for part in groups]
+        keys = pl.concat(part.select(BY_KEY) for part in lacking).unique()
+        wagon_ids = pl.Series(list(self._numbers), dtype=pl.String).gather(keys["wagon"])
+        return keys.drop("wagon").with_columns(wagon_id=wagon_ids)
 
-    async def _load(self, store: PartitionStore, wagon_ids: list[str]) -> AsyncIterator[tuple[str, Record]]:
-        """A damaged record is left out, since a backfill is its remedy."""
+    async def _load(
+        self, store: PartitionStore, wagon_ids: list[str]
+    ) -> AsyncIterator[list[tuple[int, Record]]]:
+        """Some at a time, with their wagons' numbers. A damaged one is left out: a backfill is its remedy."""
         for first in range(0, len(wagon_ids), _WAGONS_AT_ONCE):
             some = wagon_ids[first : first + _WAGONS_AT_ONCE]
             states = WagonStates(self._layout)
@@ -106,8 +118,8 @@ class Coverage:
                     async for loaded in self._load(store, half):
                         yield loaded
                 continue
-            for slot, wagon_id in enumerate(some):
-                yield wagon_id, states[slot]
+            numbers = [self._numbers.setdefault(wagon_id, len(self._numbers)) for wagon_id in some]
+            yield [(number, states[slot]) for slot, number in enumerate(numbers)]
 
     async def _read_kafka(self, broker: Broker, encoder: Encoder) -> AsyncGenerator[pl.DataFrame, None]:
         # With one partition, it takes an event wherever that lies.
@@ -119,14 +131,14 @@ class Coverage:
                     async for records in batches:
                         batch = decoder.decode(stream, records, real_time())
                         events = batch.events.take(batch.are_events(FOREVER))
-                        parts.append(self._describe(events, events.wagon_ids))
+                        parts.append(self._describe(events, self._layouts.gists(events), events.wagon_ids))
                         if sum(part.height for part in parts) >= _EVENTS_AT_ONCE:
                             yield pl.concat(parts)
                             parts = []
         if parts:
             yield pl.concat(parts)
 
-    def _describe(self, events: Events, wanted: Sequence[str]) -> pl.DataFrame:
+    def _describe(self, events: Events, gists: Ints, wanted: Sequence[str]) -> pl.DataFrame:
         """The events of the `wanted` wagons whose records have been read."""
         numbers = {wagon_id: self._numbers.get(wagon_id, -1) for wagon_id in wanted}
         wagons = np.array([numbers.get(wagon_id, -1) for wagon_id in events.wagon_ids], np.int64)
@@ -140,6 +152,7 @@ class Coverage:
             group=np.where(is_work, given["key"], rows["time"] // self._layout.bucket_span),
             member=np.where(is_work, lines, rows["identity"] + given["second"]),
             recorded=np.where(withdraws_order, FOREVER, rows["recorded"]),
+            **describe_versions(rows, gists[wagons >= 0]),
         )
 
 
@@ -160,31 +173,33 @@ def _count_off(tally: _Tally, given: pl.DataFrame) -> _Tally:
 
 def _strike_off(held: pl.DataFrame, given: pl.DataFrame) -> pl.DataFrame:
     """Mark what is `found` among the given, and drop each second that has nothing left to find."""
-    strangers = given.join(held, on=_BY_KEY, how="anti")
+    strangers = given.join(held, on=BY_KEY, how="anti")
     held = held.join(strangers, on=_BY_TIME, how="anti")
-    matches = given.select(*_BY_KEY, matched=True).unique()
-    held = held.join(matches, on=_BY_KEY, how="left")
+    matches = given.select(*BY_KEY, matched=True).unique()
+    held = held.join(matches, on=BY_KEY, how="left")
     held = held.with_columns(found=pl.col("found") | pl.col("matched").is_not_null()).drop("matched")
     return held.join(held.remove("found"), on=_BY_TIME, how="semi")
 
 
-def _named_events(record: Record, wagon: int) -> Rows:
+def _named_events(record: Record, wagon: int, layout: Layout) -> Rows:
     """Those that stand. An export need not have one that was cancelled, nor an earlier version."""
     seen = rec.join_rows(
         [read_rows(record, table, rec.DEDUP_ENTRY) for table in (rec.DEDUP, rec.DEDUP_TRIPS)]
     )
     telemetry = _events(wagon, TELEMETRY, seen["second"].astype(np.int64) * SECOND, seen["fingerprint"])
     keys, counts = np.unique(telemetry["key"], return_counts=True)
-    in_doubt = [keys[counts > 1]]
-    for table in (rec.UNDO_FREQUENT, rec.UNDO_RARE):
-        kept = _row_starts(record, int(table), rec.UNDO_ROW)
-        in_doubt.append(kept["identity"][kept["cancelled"] != 0] >> _VERSION_BITS)
+    kept = telemetry_in_full(record, layout)
+    last_versions = _events(wagon, TELEMETRY, kept["time"], kept["identity"])
+    stands = kept["cancelled"] == 0
+    corrected = keys[counts > 1]
+    in_doubt = [corrected, last_versions["key"][~stands]]
     works = read_rows(record, rec.MAINTENANCE_ROWS, rec.MAINTENANCE_ROW)
     works = works[works["cancelled"] == 0]
     register = read_rows(record, rec.DEDUP_REGISTER, rec.DEDUP_ENTRY)[:1]
     return rec.join_rows(
         [
             telemetry[~np.isin(telemetry["key"], np.concatenate(in_doubt))],
+            last_versions[stands & np.isin(last_versions["key"], corrected)],
             _events(wagon, MAINTENANCE, works["time"], works["identity"]),
             _events(wagon, REGISTER, register["second"], register["fingerprint"]),
         ]
@@ -197,7 +212,7 @@ def _counted_buckets(record: Record, wagon: int, layout: Layout) -> Rows:
     counts: dict[int, int] = {}
     if forgotten_until > 0:
         for table in range(rec.WINDOWS, rec.WINDOWS + len(layout.readings)):
-            for bucket, count in _row_starts(record, table, _WINDOW_ROW).tolist():
+            for bucket, count in row_starts(record, table, _WINDOW_ROW).tolist():
                 if bucket * layout.bucket_span <= forgotten_until:
                     counts[int(bucket)] = max(counts.get(int(bucket), 0), int(count))
     return np.array([(wagon, TELEMETRY, bucket, count, FOREVER) for bucket, count in counts.items()], _GROUP)
@@ -211,17 +226,8 @@ def _counted_orders(record: Record, wagon: int) -> Rows:
     orders = []
     for identity in identities[counts > 1].tolist():
         recorded = works["recorded"][works["identity"] == identity]
-        orders.append((wagon, MAINTENANCE, identity >> _VERSION_BITS, len(recorded), recorded.max()))
+        orders.append((wagon, MAINTENANCE, identity >> VERSION_BITS, len(recorded), recorded.max()))
     return np.array(orders, _GROUP)
-
-
-def _row_starts(record: Record, table: int, start: np.dtype[np.void]) -> Rows:
-    """Of a table whose rows begin with the fields of `start`, and whose width depends on the layout."""
-    width = int(read_directory(record)[table]["width"])
-    if width < start.itemsize:
-        return np.zeros(0, start)
-    padded = np.dtype([("start", start), ("rest", "u1", (width - start.itemsize,))])
-    return read_rows(record, table, padded)["start"]
 
 
 def _events(wagon: int | Rows, stream: int | Rows, times: Rows, identities: Rows) -> Rows:
@@ -231,7 +237,7 @@ def _events(wagon: int | Rows, stream: int | Rows, times: Rows, identities: Rows
     # A register's export may give just each wagon's present row, so any row stands for all.
     timed = events["stream"] != REGISTER
     events["second"] = np.maximum(times, 0) // SECOND * timed
-    events["key"] = (identities >> _VERSION_BITS) * timed
+    events["key"] = (identities >> VERSION_BITS) * timed
     return events
 
 

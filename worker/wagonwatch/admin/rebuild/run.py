@@ -22,7 +22,7 @@ from wagonwatch.adapters.redis.registry import Cause, Deployment, RacedError, Re
 from wagonwatch.adapters.settings import Settings
 from wagonwatch.adapters.shares.runner import Runner
 from wagonwatch.adapters.shares.timelines import Timelines
-from wagonwatch.adapters.terminal.progress import progress
+from wagonwatch.adapters.terminal.progress import holding_notices, progress
 from wagonwatch.admin.rebuild.checks import (
     find_unexported,
     refuse_gap,
@@ -35,6 +35,7 @@ from wagonwatch.admin.rebuild.lease import lease_partitions
 from wagonwatch.admin.rebuild.records import BuiltRecords
 from wagonwatch.admin.rebuild.writer import StateWriter
 from wagonwatch.archive.gaps import refuse_gaps
+from wagonwatch.core.config.fleet import FleetConfig
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.model.scoring import Scoring
@@ -63,6 +64,7 @@ async def rebuild(
     runner = runner or Runner()
     files = read_files(folder)
     model = open_model(files, str(folder))
+    fleet = model.fleet
     from_archive = data is not None and is_archive(data)
     async with connect(settings) as client, open_broker(settings) as broker:
         await refuse_eviction(client)
@@ -71,7 +73,10 @@ async def rebuild(
         new, same_layout = _next_deployment(old, model, broker.partitions)
         if data and from_archive and not accept_loss:
             await refuse_gaps(broker, data)
-        timeline = await runner.in_thread(_open_export, data, model, new, until, runner) if data else None
+        timeline = await runner.in_thread(_open_export, data, fleet, new, until, runner) if data else None
+        exports = [(fleet, timeline)] if timeline else []
+        if data and old and old.layout.timezone != new.layout.timezone and not accept_loss:
+            exports.append(await runner.in_thread(_open_as_before, data, fleet, old, new, until, runner))
         # If the topics now have fewer partitions, the state of the others must go too.
         partitions = max(new.partitions, old.partitions if old else 0)
         stores = [PartitionStore(client, registry.keys, number) for number in range(partitions)]
@@ -97,7 +102,7 @@ async def rebuild(
                 same_input = old.topic_ids == topic_ids
                 await refuse_unexported(broker, registry, old, stores, unexported, same_input)
             if old and timeline and not accept_loss:
-                await refuse_incomplete(broker, scoring, old, stores, timeline, old.topic_ids == topic_ids)
+                await refuse_incomplete(broker, old, stores, exports, old.topic_ids == topic_ids)
             alerts, alerts_offsets = await gather_alerts(broker, stores, claims)
 
             # 2. Mark the partitions, so that no worker serves them if this is cut short.
@@ -132,14 +137,25 @@ async def rebuild(
 
 
 def _open_export(
-    data: Path, model: RiskModel, new: Deployment, until: str | None, runner: Runner
+    data: Path, fleet: FleetConfig, new: Deployment, until: str | None, runner: Runner
 ) -> Timelines:
-    timelines = open_timeline(data, model.fleet, new.layout, runner)
+    timelines = open_timeline(data, fleet, new.layout, runner)
     if until:
-        timelines = timelines.until(parse_time(until, model.fleet.conventions.zone))
+        timelines = timelines.until(parse_time(until, fleet.conventions.zone))
         if not timelines.events:
             raise UserError(f"{data} holds no event known by {until}.")
     return timelines
+
+
+def _open_as_before(
+    data: Path, fleet: FleetConfig, old: Deployment, new: Deployment, until: str | None, runner: Runner
+) -> tuple[FleetConfig, Timelines]:
+    """In the time zone in which the live state read the times that give none."""
+    conventions = fleet.conventions.model_copy(update={"timezone": old.layout.timezone})
+    before = fleet.model_copy(update={"conventions": conventions})
+    # The first reading has given them.
+    with holding_notices():
+        return before, _open_export(data, before, new, until, runner)
 
 
 def _next_deployment(old: Deployment | None, model: RiskModel, partitions: int) -> tuple[Deployment, bool]:

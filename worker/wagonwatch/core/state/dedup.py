@@ -31,7 +31,7 @@ def _second(event: Row) -> int:
 
 
 @helper()
-def _fingerprint(event: Row) -> int:
+def fingerprint_of(event: Row) -> int:
     if event.stream != TELEMETRY or not (event.named or event.cancelled):
         return int64(event.identity)
     version = mix(event.content + event.cancelled) & _VERSION_BITS
@@ -61,7 +61,7 @@ def recall(record: Record, table: int, event: Row) -> int:
     if not event.named:
         second = _second(event)
         candidates = entries[_count_before(entries, second) : _count_before(entries, second + 1)]
-    fingerprint = _fingerprint(event)
+    fingerprint = fingerprint_of(event)
     # Format 1 kept an id without its version. That stands for the first one.
     bare = fingerprint if event.stamped or event.cancelled else event.identity
     same_event = False
@@ -96,7 +96,7 @@ def remember(record: Record, layout: Row, table: int, event: Row) -> None:
     insert(record, table, at)
     entries = rows(record, table, rec.DEDUP_ENTRY)
     entries[at].second = second
-    entries[at].fingerprint = _fingerprint(event)
+    entries[at].fingerprint = fingerprint_of(event)
     # An upload into a gap may come in any order, and may be repeated.
     fills_gap = _is_past_memory(record, table, second) and find_gap(record, table, second) != NO_GAP
     kept = layout.remembered
