@@ -35,6 +35,7 @@ SLOW = [
     "tests/security",
     "tests/shares/test_cluster.py",
     "tests/shares/test_commands.py",
+    "tests/shares/test_units.py",
     "tests/test_demo.py",
     "tests/training/test_parts.py",
     "tests/training/test_training.py",

@@ -8,11 +8,10 @@ import pytest
 
 from wagonwatch.adapters.files.encode import encode_history
 from wagonwatch.core.engine import Engine
-from wagonwatch.core.features.reader import make_steps
 from wagonwatch.core.lead_in import LeadIn
 from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.state import record as rec
-from wagonwatch.core.times import NEVER
+from wagonwatch.core.units.foresight import foresee
 from wagonwatch.local.simulator import simulate
 
 WAGONS = 60
@@ -20,7 +19,7 @@ REFERENCE = ["serial", "clock", "reference_at", "reference_serial", "reference_l
 
 
 def with_troubles(history):
-    """Each trouble strikes every sixth wagon, from a day of its own on. One feed changes its unit."""
+    """Each trouble strikes every sixth wagon, from a day of its own on. Two feeds change their unit."""
     number = pl.col("wagon_id").rank("dense")
     days_left = (pl.col("time").max() - pl.col("time")).dt.total_days()
 
@@ -28,8 +27,9 @@ def with_troubles(history):
         return (number % 6 == sixth) & (days_left < number * 1.5)
 
     heat = pl.when(strikes(1)).then(-999.0).when(strikes(2) & (days_left % 9 == 0)).then(400.0)
+    to_kelvin = pl.when(days_left.is_between(45, 120)).then(273.15).otherwise(0)
     telemetry = history.telemetry.with_columns(
-        bearing_temp_c=heat.otherwise("bearing_temp_c"),
+        bearing_temp_c=heat.otherwise(pl.col("bearing_temp_c") + to_kelvin),
         wheel_impact_kn=pl.col("wheel_impact_kn") * pl.when(days_left < 30).then(1000).otherwise(1),
         brake_pressure_bar=pl.when(~strikes(3)).then("brake_pressure_bar"),
     ).remove(strikes(4) & (days_left > 4))
@@ -39,6 +39,11 @@ def with_troubles(history):
     )
     wagons = pl.concat([history.wagons, moved], how="vertical_relaxed")
     return replace(history, wagons=wagons, telemetry=telemetry)
+
+
+def lead_in(engine, events):
+    findings = [own.finding for own in foresee(engine.runtime.scoring, events)]
+    return LeadIn(engine, events, findings).run(lambda _done: None)
 
 
 def what_alerts_read(engine):
@@ -62,17 +67,16 @@ def events(runtime):
     return encode_history(with_troubles(history), runtime.model.fleet)
 
 
-@pytest.mark.parametrize("share", [0, 0.002, 0.1, 0.6, 0.8, 0.9, 0.97, 1])
+@pytest.mark.parametrize("share", [0, 0.002, 0.1, 0.55, 0.6, 0.8, 0.87, 0.9, 0.97, 1])
 def test_records_and_outcomes_are_those_of_scoring_every_event(runtime, events, share):
     events = events.take(slice(round(share * len(events))))
     plain = Engine(runtime)
-    slots = plain.states.slots_for([events.wagon_ids[wagon] for wagon in events.rows["wagon"]])
-    plain.unit_watch.read_ahead(runtime.scoring, events)
-    assert bool(plain.units) == (share > 0.8)
-    steps = make_steps(slots, np.arange(len(events)), NEVER)
-    runtime.scoring.score(plain.states.records, steps, events, plain.units)
+    plain.alerts_suspended = True
+    outcomes = plain.process(events)
+    assert len(plain.units) == (share > 0.5) + (share > 0.87)
     quick = Engine(runtime)
-    assert np.array_equal(LeadIn(quick, events).run(lambda _done: None), steps["outcome"])
+    assert np.array_equal(lead_in(quick, events), outcomes)
+    assert quick.units == plain.units
     assert what_alerts_read(quick) == what_alerts_read(plain)
 
 
@@ -86,5 +90,5 @@ def test_most_events_of_a_sound_fleet_are_not_scored(runtime, monkeypatch):
         return score(records, steps, *rest)
 
     monkeypatch.setattr(runtime.scoring, "score", counting)
-    LeadIn(Engine(runtime), events).run(lambda _done: None)
+    lead_in(Engine(runtime), events)
     assert 0 < sum(scored) < len(events) / 4

@@ -4,7 +4,7 @@ Time is always an argument. Cutting the same steps into other batches gives the 
 """
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -79,6 +79,8 @@ class Engine:
         self.alerts_suspended = False
         # Set while lost work is done again: a score from before an alert's last message cannot change it.
         self.replaying_lost_writes = False
+        # Cleared by a caller that judges units itself, and passes its findings to `adopt`.
+        self.finds_units = True
         self._watched = np.zeros(0, bool)
         self.output = EngineOutput()
         for wagon_id, alert in (alert_states or {}).items():
@@ -108,16 +110,19 @@ class Engine:
         slots = self.states.slots_for([events.wagon_ids[wagon] for wagon in events.rows["wagon"].tolist()])
         steps = make_steps(slots, np.arange(len(events)), now, scored)
         start = 0
-        for finding in self.unit_watch.scan(self.runtime.scoring, slots, events):
+        for finding in self.unit_watch.scan(self.runtime.scoring, slots, events) if self.finds_units else ():
             self._run_events(steps[start : finding.row], events)
             start = finding.row
-            switched = self.unit_watch.adopt(self.runtime.scoring, finding)
-            self.output.touched.append(switched)
-            if finding.change and not self.alerts_suspended:
-                known_at = int(max(steps["now"][start], events.rows["known"][start]))
-                self._judge_again(finding, switched, known_at)
+            self.adopt(finding, int(max(steps["now"][start], events.rows["known"][start])))
         self._run_events(steps[start:], events)
         return steps["outcome"]
+
+    def adopt(self, finding: Finding, now: int) -> None:
+        """From `now` on, read a feed in the units that the finding gives."""
+        switched = self.unit_watch.adopt(self.runtime.scoring, finding)
+        self.output.touched.append(switched)
+        if finding.change and not self.alerts_suspended:
+            self._judge_again(finding, switched, now)
 
     def rescore(self, slots: Ints, now: int) -> ScoredBatch:
         """Score these wagons as of `now`, or of their own clock if later."""
@@ -216,11 +221,9 @@ class Engine:
         self._run(make_steps(judged, TICK, now), self.runtime.scoring.no_events, finding.change)
 
     def _drop_triggers_since(self, wagon_id: str, since: int) -> None:
-        """They must then fire anew, with no dead band or wait to hold them."""
         alert = self.alert_states.get(wagon_id)
         if alert and alert.is_open:
-            older = {key: hold for key, hold in alert.triggers.items() if hold.since < since}
-            self.set_state(wagon_id, replace(alert, triggers=older))
+            self.set_state(wagon_id, alert.without_triggers_since(since))
 
     def _run_events(self, steps: Rows, events: Events) -> None:
         parts = [steps] if self.alerts_suspended else cut_to_spare_copies(self.states.records, steps)

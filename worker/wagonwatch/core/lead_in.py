@@ -5,6 +5,8 @@ reference scores. The scores of a wagon's last weeks nearly always replace both.
 only applied, and what their scores would have left is marked as lost. If a mark outlasts those weeks, as it
 does under a silent sensor, the wagon is done again with every event scored.
 
+Each finding about a unit takes effect between the same two events of a wagon as it would in an engine.
+
 The alerts that follow are the same, byte for byte. Only the daily risks, which no alert reads, are fewer.
 """
 
@@ -23,6 +25,7 @@ from wagonwatch.core.state import record as rec
 from wagonwatch.core.state import record_list
 from wagonwatch.core.state.record import Record, Rows
 from wagonwatch.core.times import NEVER
+from wagonwatch.core.units.judge import Finding
 
 # In place of a last good value. It is finite, so that the kernel hands it on as it would a real one.
 _LOST = -7.31594826e29
@@ -38,11 +41,13 @@ class LeadIn:
     """`engine` is new, and `events` are in the order in which they became known.
 
     They are applied wagon by wagon, which keeps each record in the CPU's caches. A place is an index in that
-    order.
+    order. `findings` are those that are due among or just after the events.
     """
 
-    def __init__(self, engine: Engine, events: Events) -> None:
+    def __init__(self, engine: Engine, events: Events, findings: list[Finding]) -> None:
         self._engine = engine
+        self._findings = findings
+        self._first_units = engine.units
         self._states = engine.states
         self._scoring = engine.runtime.scoring
         self._events = events
@@ -61,11 +66,11 @@ class LeadIn:
     def run(self, on_progress: Callable[[float], None]) -> Rows:
         """Returns the events' outcomes."""
         self._states.categories |= self._events.categories
-        self._engine.unit_watch.read_ahead(self._scoring, self._events)
         originals = record_list.copy_records(self._states.records, np.arange(len(self._states)))
         is_early = np.arange(len(self._events)) < self._scored_from()[self._slots]
         early = np.flatnonzero(is_early)
-        self._apply(early, self._slots[early], scored=False, on_progress=on_progress)
+        early_findings, late_findings = self._findings_around(early)
+        self._apply(early, early_findings, scored=False, on_progress=on_progress)
 
         marked = np.flatnonzero(np.bincount(self._slots[early])).tolist()
         last_references = self._last_references(early).tolist()
@@ -73,7 +78,7 @@ class LeadIn:
         for slot in marked:
             _mark_lost(self._scoring.bounded_specs, self._states[slot], last_references[slot], filters[slot])
         late = np.flatnonzero(~is_early)
-        self._apply(late, self._slots[late], scored=True, on_progress=on_progress)
+        self._apply(late, late_findings, scored=True, on_progress=on_progress)
 
         failed = [slot for slot in marked if _needs_earlier_scores(self._states[slot], last_references[slot])]
         self._redo(failed, originals)
@@ -82,14 +87,53 @@ class LeadIn:
     def _apply(
         self,
         places: Ints,
-        slots: Rows,
+        findings: list[Finding],
         scored: bool,
         on_progress: Callable[[float], None] = lambda _done: None,
     ) -> None:
+        """A pass from the start of the history, with the units as they were known at each event."""
+        self._states.unit_evidence.units = self._first_units
+        first, *others = self._cut_at(findings, places)
+        self._take_steps(first, scored, on_progress)
+        for finding, following in zip(findings, others, strict=True):
+            self._engine.unit_watch.adopt(self._scoring, finding)
+            self._take_steps(following, scored, on_progress)
+
+    def _cut_at(self, findings: list[Finding], places: Ints) -> list[Ints]:
+        """The places before the first finding, and those after each."""
+        if not findings:
+            return [places]
+        parts = np.searchsorted([finding.row for finding in findings], self._order[places], "right")
+        ends = np.bincount(parts, minlength=len(findings) + 1).cumsum()
+        return np.split(places[np.argsort(parts, kind="stable")], ends[:-1])
+
+    def _findings_around(self, early: Ints) -> tuple[list[Finding], list[Finding]]:
+        """With the switches that come before a wagon's last early event, and with the rest."""
+        if not self._findings:
+            return [], []
+        last_early = np.full(len(self._states), -1)
+        np.maximum.at(last_early, self._slots[early], self._order[early])
+        return (
+            self._findings_with(lambda slot, row: row <= last_early[slot]),
+            self._findings_with(lambda slot, row: row > last_early[slot]),
+        )
+
+    def _findings_with(self, is_wanted: Callable[[int, int], bool]) -> list[Finding]:
+        """Every change, but only the switches that are wanted, by their slot and row."""
+        slots = self._states.slots
+        found = []
+        for whole in self._findings:
+            own = [switch for switch in whole.switches if is_wanted(slots[switch.report.wagon_id], whole.row)]
+            if own or whole.change:
+                found.append(whole._replace(switches=own))
+        return found
+
+    def _take_steps(self, places: Ints, scored: bool, on_progress: Callable[[float], None]) -> None:
         take_steps = self._scoring.score if scored else self._scoring.read
         for start in range(0, len(places), _BATCH):
-            indices = self._order[places[start : start + _BATCH]]
-            steps = make_steps(slots[start : start + _BATCH], np.arange(len(indices)), NEVER, scored)
+            batch = places[start : start + _BATCH]
+            indices = self._order[batch]
+            steps = make_steps(self._slots[batch], np.arange(len(indices)), NEVER, scored)
             take_steps(self._states.records, steps, self._events.take(indices), self._engine.units)
             self._outcomes[indices] = steps["outcome"]
             on_progress(len(steps))
@@ -122,16 +166,17 @@ class LeadIn:
         return matched
 
     def _redo(self, slots: list[int], originals: Any) -> None:
-        """Score every event of these wagons on their `originals`, which then take their records' place."""
+        """Give these wagons their `originals` back, and score every event of theirs."""
         states = self._states
         sources = np.arange(len(states))
         sources[slots] = len(states) + np.arange(len(slots))
         for slot in slots:
             original = record_list.fetch(originals, slot)
             record_list.append_copies(states.records, original, np.array([0]), np.array([len(original)]))
-        places = np.flatnonzero((sources >= len(states))[self._slots])
-        self._apply(places, sources[self._slots[places]], scored=True)
         states.records = record_list.copy_records(states.records, sources)
+        is_redone = sources >= len(states)
+        findings = self._findings_with(lambda slot, _row: is_redone[slot])
+        self._apply(np.flatnonzero(is_redone[self._slots]), findings, scored=True)
 
     def _extents(self, slots: Rows) -> tuple[Ints, Ints]:
         """Where each slot starts and ends among these sorted ones."""

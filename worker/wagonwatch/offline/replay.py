@@ -1,6 +1,6 @@
 """A history through the engine, as a worker on an `events` clock would take it with a tick each midnight."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -25,6 +25,8 @@ from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.state.record import Rows
 from wagonwatch.core.times import FOREVER, NEVER, days_between, parse_time
+from wagonwatch.core.units.foresight import Foreseen, foresee
+from wagonwatch.offline.fleet_units import FleetUnits
 
 _BATCH = 10_000
 _MESSAGES = pl.Schema({"as_of": pl.Int64(), "wagon_id": pl.String(), "body": pl.Binary()})
@@ -38,12 +40,16 @@ def replay(
     end: int | None = None,
     span: tuple[int, int] | None = None,
     refused: Counter[int] | None = None,
+    foreseen: list[Foreseen] | None = None,
 ) -> Iterator[EngineOutput]:
     """`events` are in the order in which they became known. Before `start` there is no alert and no tick.
 
-    `engine` is new. For a share, `span` is the first and last time of the whole history. `refused` counts
-    the dead letters.
+    `engine` is new. For a share, `span` is the first and last time of the whole history, and `foreseen`
+    has what the whole fleet shows of units. `refused` counts the dead letters.
     """
+    engine.finds_units = False
+    engine.states.unit_evidence.units = engine.runtime.model.card.units
+    waiting = deque(foresee(engine.runtime.scoring, events) if foreseen is None else foreseen)
     known = np.ascontiguousarray(events.rows["known"])
     ticks = _tick_times(*(span or dated_span(events)), start, end)
     on_progress = share_progress(len(events))
@@ -53,16 +59,29 @@ def replay(
     refused = Counter() if refused is None else refused
     done = 0
     now = NEVER
+
+    def process(first: int, stop: int) -> Iterator[EngineOutput]:
+        for row in range(first, stop, _BATCH):
+            outcomes = engine.process(events.take(slice(row, min(row + _BATCH, stop))), now)
+            _count_refused(outcomes, refused)
+            on_progress(len(outcomes))
+            yield engine.take()
+
     for tick in ticks:
         due = int(known.searchsorted(tick, "right"))
+        found = []
+        while waiting and waiting[0].known <= tick:
+            found.append(waiting.popleft())
         if now == NEVER and start != NEVER:
-            _count_refused(LeadIn(engine, events.take(slice(due))).run(on_progress), refused)
+            lead_in = LeadIn(engine, events.take(slice(due)), [own.finding for own in found])
+            _count_refused(lead_in.run(on_progress), refused)
         else:
-            for first in range(done, due, _BATCH):
-                outcomes = engine.process(events.take(slice(first, min(first + _BATCH, due))), now)
-                _count_refused(outcomes, refused)
-                on_progress(len(outcomes))
+            for known_at, finding in found:
+                yield from process(done, finding.row)
+                done = finding.row
+                engine.adopt(finding, max(now, known_at))
                 yield engine.take()
+            yield from process(done, due)
         done = due
         now = tick
         if tick != FOREVER:
@@ -111,12 +130,14 @@ def write_replay(
     zone = model.fleet.conventions.zone
     since = parse_time(start, zone) if start else NEVER
     until = parse_time(end, zone) if end else None
-    timelines = to_timelines(open_history(data, model.fleet, runner), model.fleet, keep_repeats=True)
+    history = open_history(data, model.fleet, runner)
+    units = FleetUnits(model, runner)
+    timelines = to_timelines(history, model.fleet, keep_repeats=True, gatherer=units)
     replay_share = partial(_messages, model, language, since, until, (timelines.first, timelines.last))
     refused: Counter[int] = Counter()
 
     def tables() -> Iterator[pl.DataFrame]:
-        for messages, own_refused in timelines.map(replay_share, "Replaying"):
+        for messages, own_refused in units.replay(timelines, replay_share, "Replaying"):
             refused.update(own_refused)
             yield messages
 
@@ -135,11 +156,12 @@ def _messages(
     end: int | None,
     span: tuple[int, int],
     share: Timeline,
+    foreseen: list[Foreseen],
 ) -> tuple[pl.DataFrame, Counter[int]]:
     engine = Engine(ModelRuntime(model, language=language))
     refused: Counter[int] = Counter()
     tables = [_MESSAGES.to_frame()]
-    for output in replay(engine, share.events, start, end, span, refused):
+    for output in replay(engine, share.events, start, end, span, refused, foreseen):
         rows = [(message.alert_state.as_of, message.wagon_id, message.body) for message in output.messages]
         if rows:
             tables.append(pl.DataFrame(list(zip(*rows, strict=True)), _MESSAGES, orient="col"))

@@ -136,16 +136,12 @@ def _judge_by_range_of(
     feed = replace(Feed.of(blank, fleet, fleet.layout), column=0)
     if any(feature.unit in TEMPERATURE_UNITS for feature in features_on(fleet, reading)):
         feed = replace(feed, is_temperature=True)
-    judge = _new_judge([feed], wagon_ids, UnitEvidence())
+    judge = UnitJudge.of_wagons([feed], wagon_ids, UnitEvidence())
     stamps = np.zeros(len(reports.times), STAMP)
     stamps["time"] = reports.times
     judge.scan(reports.wagons, stamps, reports.values)
     history = judge.feeds[0].history
     return history if history.changes else None
-
-
-def _new_judge(feeds: list[Feed], wagon_ids: list[str], evidence: UnitEvidence | None) -> UnitJudge:
-    return UnitJudge(feeds, wagon_ids, {wagon_id: slot for slot, wagon_id in enumerate(wagon_ids)}, evidence)
 
 
 def _named_unit(fleet: FleetConfig, history: UnitHistory) -> str:
@@ -186,7 +182,7 @@ def _convert(feeds: list[Feed], targets: dict[str, str], layout: Layout, events:
     values = events.values.copy()
     for feed in feeds:
         target = targets[feed.reading]
-        findings = _new_judge([feed], events.wagon_ids, None).scan(wagons, stamps, events.values)
+        findings = UnitJudge.of_wagons([feed], events.wagon_ids, None).scan(wagons, stamps, events.values)
         periods = [(wagon, NEVER, *conversion(ORIGINAL, target)) for wagon in range(len(events.wagon_ids))]
         for finding in findings:
             (switch,) = finding.switches

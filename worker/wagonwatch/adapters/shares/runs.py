@@ -26,9 +26,10 @@ class _Run:
 
 
 class Runs:
-    """Tables that are each sorted `by` some columns. Rows that tie must be in one table, and keep its order.
+    """Tables that are each sorted `by` some columns. Rows of one table that tie keep its order.
 
-    All are taken at once. A single table stays in memory, and several go to the runner's scratch folder.
+    A single table stays in memory, and several go to the runner's scratch folder. Rows of different tables
+    that tie come in no certain order.
     """
 
     def __init__(self, tables: Iterable[pl.DataFrame], by: Sequence[str], runner: Runner) -> None:
@@ -39,15 +40,19 @@ class Runs:
         # The latest table that has rows, or else one that gives the columns.
         self._held = pl.DataFrame()
         for table in tables:
-            self.rows += table.height
-            if table.height and self._held.height:
-                self._spill()
-            if not self._held.height:
-                self._held = table
-        if self._runs:
-            self._spill()
+            self.add(table)
         self._pieces = self._merged()
         self._piece: pl.DataFrame | None = None
+
+    def add(self, table: pl.DataFrame) -> None:
+        """Call it before any rows are taken."""
+        self.rows += table.height
+        if table.height and self._held.height:
+            self._spill()
+        if not self._held.height:
+            self._held = table
+        if self._runs and self._held.height:
+            self._spill()
 
     def _spill(self) -> None:
         table = self._held

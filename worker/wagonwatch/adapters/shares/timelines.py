@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -31,7 +31,19 @@ from wagonwatch.core.units.changes import Units
 # A longer history is encoded again for each pass, since its events would take too much of the scratch folder.
 _MOST_SHARES_SAVED = 8
 
+_Extra = TypeVar("_Extra")
 _Hold = Callable[[Events], Events | SavedEvents | None]
+
+
+class Gatherer(Protocol):
+    """It takes something from each share while the history is opened, which spares it a pass of its own."""
+
+    @property
+    def extract(self) -> Callable[[Events], Any]:
+        """It is run where the share is, so it must be picklable."""
+
+    def keep(self, extracted: Any, /) -> None:
+        """It is called in the command's own process."""
 
 
 @dataclass(frozen=True)
@@ -165,8 +177,15 @@ class Timelines:
 
         There is at least one share, but a share may have no events.
         """
-        parts = [part for part in self._parts if overlap(part.share.hashes, self._recipe.hashes)]
-        return self.runner.map(partial(_of_timeline, function, self._recipe), parts, doing, brief=brief)
+        of_part = partial(_of_timeline, function, self._recipe)
+        return self.runner.map(of_part, self._chosen_parts(), doing, brief=brief)
+
+    def map_with(
+        self, function: Callable[[ShareTimeline, _Extra], Result], deal: Callable[[Ints], _Extra], doing: str
+    ) -> Iterator[Result]:
+        """As `map`, but each share is also sent what `deal` gives for its wagons' numbers."""
+        items = [(part, deal(part.numbers)) for part in self._chosen_parts()]
+        return self.runner.map(partial(_of_timeline_with, function, self._recipe), items, doing)
 
     def until(self, time: int) -> "Timelines":
         """What was known by then."""
@@ -194,6 +213,9 @@ class Timelines:
         """For a history that was opened with its repeats."""
         return replace(self._with(keeps_repeats=False), _parts=list(map(self._merged, self._parts)))
 
+    def _chosen_parts(self) -> list[_Part]:
+        return [part for part in self._parts if overlap(part.share.hashes, self._recipe.hashes)]
+
     def _merged(self, part: _Part) -> _Part:
         if not isinstance(part.held, Events):
             return replace(part, awaits_merging=True)
@@ -220,13 +242,21 @@ class Timelines:
 
 
 def to_timelines(
-    history: Shares, fleet: FleetConfig, layout: Layout | None = None, *, keep_repeats: bool = False
+    history: Shares,
+    fleet: FleetConfig,
+    layout: Layout | None = None,
+    *,
+    keep_repeats: bool = False,
+    gatherer: Gatherer | None = None,
 ) -> Timelines:
     """The events that count: none from the far future, and no repeats unless an engine is to merge them."""
     recipe = _Recipe(fleet, layout or fleet.layout, real_time() + MAX_AHEAD, keep_repeats)
-    surveys = list(
-        history.map(partial(_survey, recipe, _way_to_hold(history)), "Checking the events", brief=True)
-    )
+    survey_share = partial(_survey, recipe, _way_to_hold(history), gatherer.extract if gatherer else None)
+    surveys = []
+    for survey, extracted in history.map(survey_share, "Checking the events", brief=True):
+        surveys.append(survey)
+        if gatherer:
+            gatherer.keep(extracted)
     sum((survey.oddities for survey in surveys), Oddities()).report()
     if not any(survey.extent.events for survey in surveys):
         raise UserError("The data folder holds no events.")
@@ -267,9 +297,11 @@ def _way_to_hold(history: Shares) -> _Hold | None:
     return partial(SavedEvents.save, folder=history.runner.scratch)
 
 
-def _survey(recipe: _Recipe, hold: _Hold | None, history: History) -> _Survey:
+def _survey(
+    recipe: _Recipe, hold: _Hold | None, extract: Callable[[Events], Any] | None, history: History
+) -> tuple[_Survey, Any]:
     events, oddities, patience = recipe.encode(history)
-    return _Survey(
+    survey = _Survey(
         wagon_ids=pl.Series(events.wagon_ids, dtype=pl.String),
         extent=_Extent.of(events, recipe.fleet.training.active_days),
         oddities=oddities,
@@ -277,6 +309,7 @@ def _survey(recipe: _Recipe, hold: _Hold | None, history: History) -> _Survey:
         category_texts=category_texts(history, recipe.layout),
         held=hold(events) if hold else None,
     )
+    return survey, extract(events) if extract else None
 
 
 def _commonest_spellings(shares: Iterable[Counter[str]]) -> tuple[tuple[float, str], ...]:
@@ -304,6 +337,13 @@ def _of_timeline(function: Callable[[ShareTimeline], Result], recipe: _Recipe, p
             events = Repeats(events).removed(recipe.layout)
     events = replace(recipe.chosen(events), categories=dict(recipe.categories))
     return function(ShareTimeline(recipe.layout, events, recipe.patience, part.numbers))
+
+
+def _of_timeline_with(
+    function: Callable[[ShareTimeline, _Extra], Result], recipe: _Recipe, item: tuple[_Part, _Extra]
+) -> Result:
+    part, extra = item
+    return _of_timeline(lambda share: function(share, extra), recipe, part)
 
 
 def _read_again(recipe: _Recipe, part: _Part) -> Events:

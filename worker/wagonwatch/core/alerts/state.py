@@ -1,6 +1,6 @@
 """Where a wagon's latest alert stands."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -160,6 +160,11 @@ class AlertState:
     def operators_entries(self) -> list[dict[str, Any]]:
         """The steps of the history that an operator took, oldest first."""
         return [entry for entry in orjson.loads(self.history) if entry.get("action_id")]
+
+    def without_triggers_since(self, since: int) -> "AlertState":
+        """They must then fire anew, with no dead band or wait to hold them."""
+        older = {key: hold for key, hold in self.triggers.items() if hold.since < since}
+        return replace(self, triggers=older)
 
     def accepts(self, action: OperatorAction) -> bool:
         """Whether it is the alert that the action names, and is open or, for a reopening, would still be."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import median
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -68,6 +68,11 @@ class UnitJudge:
             for run in self._runs_of(feed):
                 known = [slots[wagon_id] for wagon_id in run.jumps if wagon_id in slots]
                 self.latest["is_in_run"][known, j] = True
+
+    @classmethod
+    def of_wagons(cls, feeds: list[Feed], wagon_ids: Sequence[str], evidence: UnitEvidence | None) -> Self:
+        """For a history from its start. A wagon's slot is its place in `wagon_ids`."""
+        return cls(feeds, wagon_ids, {wagon_id: slot for slot, wagon_id in enumerate(wagon_ids)}, evidence)
 
     def scan(self, slots: Ints, stamps: Rows, values: Floats) -> list[Finding]:
         """What these events show, in order. `stamps` are from `stamps_of`."""

@@ -6,9 +6,10 @@ from wagonwatch.core.events.batch import Events, Ints
 from wagonwatch.core.features.types.sensors import Last, Max, Mean, Min
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.model.scoring import Scoring
+from wagonwatch.core.state.record import Rows
 from wagonwatch.core.state.record_list import FIRST_TIME, read_times, read_values
 from wagonwatch.core.state.wagon_states import WagonStates
-from wagonwatch.core.units.changes import UnitHistory, with_history
+from wagonwatch.core.units.changes import UnitHistory, Units, with_history
 from wagonwatch.core.units.conversions import ORIGINAL_NUMBER, UNIT_NAMES
 from wagonwatch.core.units.feed import Feed
 from wagonwatch.core.units.in_records import read_renewals, read_units, write_unit
@@ -59,20 +60,15 @@ class UnitWatch:
         write_unit(self._states.records, 0, 0, scoring.bounded_specs[:0], 0, ORIGINAL_NUMBER)
 
     def _start(self, scoring: Scoring) -> None:
-        """Watch the readings whose range this model knows, from where the records have got to."""
+        """Watch this model's readings, from where the records have got to."""
         states = self._states
         evidence = states.unit_evidence
         # The changes that training found need not be recognised again.
         histories = {history.reading: history for history in (*scoring.model.card.units, *evidence.units)}
         if len(histories) > len(evidence.units):
             evidence.units = tuple(histories.values())
-        specs = scoring.bounded_specs
-        specs = specs[(specs["keeps_streak"] == 1) & np.isfinite(specs["seen_low"])]
-        feeds = []
-        for column, low, high in specs[["column", "seen_low", "seen_high"]].tolist():
-            reading = scoring.layout.readings[column].name
-            history = histories.get(reading) or _blank_history(scoring.model, reading, low, high)
-            feeds.append(Feed.of(history, scoring.model.fleet, scoring.layout))
+        specs = _watched_specs(scoring)
+        feeds = watched_feeds(scoring, evidence.units)
         self._scoring = scoring
         self._judge = UnitJudge(feeds, states.wagon_ids, states.slots, evidence)
         cells = np.ascontiguousarray(specs["cell"])
@@ -82,6 +78,23 @@ class UnitWatch:
         latest["unit"] = read_units(states.records, np.ascontiguousarray(specs["streak"]))
         renewal_filters = np.array([feed.renewal_filters for feed in feeds], np.int64)
         latest["renewed_at"] = read_renewals(states.records, renewal_filters)
+
+
+def watched_feeds(scoring: Scoring, units: Units) -> list[Feed]:
+    """The readings whose range the model knows, with the changes that they have made."""
+    histories = {history.reading: history for history in units}
+    feeds = []
+    for column, low, high in _watched_specs(scoring)[["column", "seen_low", "seen_high"]].tolist():
+        reading = scoring.layout.readings[column].name
+        history = histories.get(reading) or _blank_history(scoring.model, reading, low, high)
+        feeds.append(Feed.of(history, scoring.model.fleet, scoring.layout))
+    return feeds
+
+
+def _watched_specs(scoring: Scoring) -> Rows:
+    specs = scoring.bounded_specs
+    watched: Rows = specs[(specs["keeps_streak"] == 1) & np.isfinite(specs["seen_low"])]
+    return watched
 
 
 def _blank_history(model: RiskModel, reading: str, low: float, high: float) -> UnitHistory:

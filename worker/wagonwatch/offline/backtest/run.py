@@ -23,6 +23,7 @@ from wagonwatch.offline.backtest.tally import (
     interval_visits,
     tally,
 )
+from wagonwatch.offline.fleet_units import FleetUnits
 from wagonwatch.offline.replay import report_refused
 from wagonwatch.offline.training.outcomes import FailureHistory
 
@@ -129,7 +130,8 @@ def backtest(
     costs: Costs | None = None,
     with_parts: bool = True,
 ) -> Backtest:
-    timelines = to_timelines(history, model.fleet, keep_repeats=True)
+    units = FleetUnits(model, history.runner)
+    timelines = to_timelines(history, model.fleet, keep_repeats=True, gatherer=units)
     outcomes = FailureHistory.of(timelines)
     period = judged_period(model.fleet, outcomes, start, until)
     own = model.card.thresholds
@@ -141,7 +143,7 @@ def backtest(
         runs += [("rule", step) for step in steps]
     span = (timelines.first, timelines.last)
     judge = partial(judge_share, model, runs, outcomes.failures, period, span)
-    shares = list(timelines.map(judge, "Scoring the history"))
+    shares = list(units.replay(timelines, judge, "Scoring the history"))
     report_refused(sum((share.refused for share in shares), Counter()))
     facts_by_share = [share.facts for share in shares]
     facts = Facts.joined(facts_by_share)

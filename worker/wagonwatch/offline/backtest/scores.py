@@ -21,6 +21,7 @@ from wagonwatch.core.runtime import ModelRuntime
 from wagonwatch.core.state.record import Rows, join_rows
 from wagonwatch.core.state.service import NO_VISIT
 from wagonwatch.core.times import FOREVER
+from wagonwatch.core.units.foresight import Foreseen
 from wagonwatch.offline.replay import replay
 
 # What may raise an alert: the model's risk, the simple rule's risk, the rules of `fleet.toml`, or these and
@@ -33,6 +34,8 @@ _SCORE = np.dtype(
         *((name, _TYPES[sort]) for name, sort in get_type_hints(Observation).items()),
         ("wagon", "i8"),
         ("simple_risk", "f8"),
+        # The alert's triggers from this time on were judged in the wrong unit. Nearly always FOREVER.
+        ("misread_since", "i8"),
     ]
 )
 _THIN_EVERY = 1_000_000
@@ -47,6 +50,12 @@ class _Recorder(Engine):
     def __init__(self, runtime: ModelRuntime) -> None:
         super().__init__(runtime)
         self.scores: list[Rows] = []
+        # By slot, until the wagon's next score.
+        self._misread_since: dict[int, int] = {}
+
+    def _drop_triggers_since(self, wagon_id: str, since: int) -> None:
+        slot = self.states.slots[wagon_id]
+        self._misread_since[slot] = min(since, self._misread_since.get(slot, FOREVER))
 
     def _run_lifecycle(self, scored: ScoredBatch, events: Events, rewind: object) -> None:
         model = self.runtime.model
@@ -57,6 +66,10 @@ class _Recorder(Engine):
         rows["wagon"] = scored.inputs.scores["slot"]
         if model.card.rule and len(rows):
             rows["simple_risk"] = rule_risk(model.card.rule, model.fleet, scored.inputs.effective)
+        rows["misread_since"] = FOREVER
+        if self._misread_since:
+            for row in np.flatnonzero(np.isin(rows["wagon"], list(self._misread_since))):
+                rows["misread_since"][row] = self._misread_since.pop(rows["wagon"][row], FOREVER)
         self.scores.append(rows)
 
 
@@ -68,17 +81,18 @@ def score_history(
     ladder: Sequence[Thresholds],
     span: tuple[int, int] | None = None,
     refused: Counter[int] | None = None,
+    foreseen: list[Foreseen] | None = None,
 ) -> Rows:
     """The scores of a replay that could raise or resolve an alert on the `ladder`, by wagon and in order.
 
-    `span` and `refused` are those of `replay`.
+    `span`, `refused` and `foreseen` are those of `replay`.
     """
     engine = _Recorder(ModelRuntime(model))
     lifecycle = engine.runtime.lifecycle
     thinned = [np.zeros(0, _SCORE)]
     pending: list[Rows] = []
     pending_count = 0
-    for _ in replay(engine, events, start, end, span, refused):
+    for _ in replay(engine, events, start, end, span, refused, foreseen):
         while engine.scores:
             rows = engine.scores.pop(0)
             pending.append(rows)
@@ -104,10 +118,13 @@ def run_lifecycle(model: RiskModel, scores: Rows, side: Side, thresholds: Thresh
     alerts: list[tuple[int, int, int, str | None]] = []
     observed = zip(*(rows[name].tolist() for name in Observation._fields), strict=True)
     could_raise = _could_raise(rows, side, thresholds).tolist()
-    for wagon, is_high, fields in zip(rows["wagon"].tolist(), could_raise, observed, strict=True):
+    columns = (rows["wagon"].tolist(), rows["misread_since"].tolist(), could_raise, observed)
+    for wagon, misread_since, is_high, fields in zip(*columns, strict=True):
         alert_state = alert_states.get(wagon)
         if not (is_high or (alert_state and alert_state.is_open)):
             continue
+        if alert_state and misread_since != FOREVER:
+            alert_state = alert_state.without_triggers_since(misread_since)
         seen = Observation._make(fields)
         alert_state, transition = lifecycle.on_score(alert_state, seen)
         if transition:
@@ -190,7 +207,7 @@ def _thin(rows: Rows, lifecycle: Lifecycle, ladder: Sequence[Thresholds]) -> Row
     levels = np.unique([(step.clear_at, step.raise_at) for step in ladder])
     rules_changed = _changes(rows["wagon"]) | _changes(rows["rules"])
     notable = rules_changed | _changes(rows["doubted_rules"]) | _changes(rows["worked_at"])
-    notable |= rows["retired"] | (rows["visit_serial"] != NO_VISIT)
+    notable |= rows["retired"] | (rows["visit_serial"] != NO_VISIT) | (rows["misread_since"] != FOREVER)
     notable |= _changes(rows["down_since"] > rows["as_of"] - lifecycle.longest_down)
     for name in ("risk", "doubted_risk", "simple_risk"):
         notable |= _changes(levels.searchsorted(rows[name], "right"))

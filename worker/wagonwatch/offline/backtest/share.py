@@ -8,6 +8,7 @@ import polars as pl
 from wagonwatch.adapters.shares.timelines import ShareTimeline
 from wagonwatch.core.model.card import Thresholds
 from wagonwatch.core.model.risk_model import RiskModel
+from wagonwatch.core.units.foresight import Foreseen
 from wagonwatch.offline.backtest.facts import Facts
 from wagonwatch.offline.backtest.scores import Side, run_lifecycle, score_history
 from wagonwatch.offline.backtest.tally import (
@@ -33,9 +34,10 @@ def judge_share(
     period: tuple[int, int],
     span: tuple[int, int],
     share: ShareTimeline,
+    foreseen: list[Foreseen],
 ) -> JudgedShare:
     facts = Facts.of(model.fleet, share, failures, *period)
     refused: Counter[int] = Counter()
-    scores = score_history(model, share.events, *period, [step for _, step in runs], span, refused)
+    scores = score_history(model, share.events, *period, [step for _, step in runs], span, refused, foreseen)
     alerts = (share.in_fleet(run_lifecycle(model, scores, side, step)) for side, step in runs)
     return JudgedShare(facts, [count_visits(alert_visits(own, facts), facts) for own in alerts], refused)

@@ -8,8 +8,10 @@ import polars as pl
 from wagonwatch.adapters.shares.timelines import ShareTimeline, Timelines
 from wagonwatch.core.model.risk_model import RiskModel
 from wagonwatch.core.times import DAY
+from wagonwatch.core.units.foresight import Foreseen
 from wagonwatch.offline.backtest.facts import Facts
 from wagonwatch.offline.backtest.scores import run_lifecycle, score_history
+from wagonwatch.offline.fleet_units import FleetUnits
 from wagonwatch.offline.training.outcomes import FailureHistory
 from wagonwatch.offline.training.table import label_at
 from wagonwatch.offline.units import in_units_of
@@ -22,14 +24,21 @@ _SNAPSHOTS = pl.Schema({"wagon": pl.Int64(), "risk": pl.Float64(), "failed": pl.
 def replay_alerts(model: RiskModel, timelines: Timelines, facts: Facts) -> pl.DataFrame:
     """Those of the model and its rules together. `timelines` are the model's own, with their repeats."""
     of_share = partial(_alerts_of_share, model, facts.start, facts.end, (timelines.first, timelines.last))
-    return pl.concat(timelines.map(of_share, f"Replaying the alerts of model {model.model_id}"))
+    units = FleetUnits(model, timelines.runner)
+    units.read(timelines)
+    return pl.concat(units.replay(timelines, of_share, f"Replaying the alerts of model {model.model_id}"))
 
 
 def _alerts_of_share(
-    model: RiskModel, start: int, end: int, span: tuple[int, int], share: ShareTimeline
+    model: RiskModel,
+    start: int,
+    end: int,
+    span: tuple[int, int],
+    share: ShareTimeline,
+    foreseen: list[Foreseen],
 ) -> pl.DataFrame:
     thresholds = model.card.thresholds
-    scores = score_history(model, share.events, start, end, [thresholds], span)
+    scores = score_history(model, share.events, start, end, [thresholds], span, foreseen=foreseen)
     return share.in_fleet(run_lifecycle(model, scores, "together", thresholds))
 
 
