@@ -9,9 +9,11 @@ import lightgbm
 import numpy as np
 import polars as pl
 import pytest
+from click.testing import CliRunner
 
 from tests.training.fleets import day, micros, opened, run, scores, write
 from wagonwatch.adapters.model_folder import load_model, open_trial, read_files
+from wagonwatch.cli import main
 from wagonwatch.core.config.fleet import parse_fleet
 from wagonwatch.core.errors import UserError
 from wagonwatch.core.times import DAY, FOREVER, parse_time
@@ -230,7 +232,8 @@ def test_the_further_horizons(label, days):
 
 def test_explain_gives_each_part_and_horizon_and_follows_a_what_if(data, folder, model):
     asked = ("explain", data, "--model", folder, "--wagon", "W0001", "--set", "heat=-1", "--set", "leak=2")
-    found = json.loads(run(*asked, "--json", "--set", "risk_brake=0.5").split("...\n")[-1])
+    result = CliRunner().invoke(main, [*map(str, asked), "--json", "--set", "risk_brake=0.5"])
+    found = json.loads(result.stdout)
     first = found["parts"][0]
     assert (first["component"], first["reasons"][0]["feature"]) == ("brake", "leak")
     assert first["risk"] == pytest.approx(model.parts["brake"].risk(np.array([[-1, 2, 0.5]]))[0])

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import replace
+from datetime import tzinfo
 from functools import partial
 
 import numpy as np
@@ -37,14 +38,14 @@ _WAGONS_NAMED = 5
 _ACCEPT = "To go on without them, add --accept-loss."
 
 
-async def refuse_gap(broker: Broker, timeline: Timelines | None) -> None:
+async def refuse_gap(broker: Broker, timeline: Timelines | None, zone: tzinfo) -> None:
     """Events that are in neither the export nor Kafka would be lost without a word."""
     last = timeline.last if timeline else NEVER
     if last >= real_time() - _FRESH:
         return
     sources = _event_partitions(broker)
     for (topic, number), start in zip(sources, await broker.starts(sources), strict=True):
-        if start and not await _begins_by(broker, topic, number, last):
+        if start and not await _begins_by(broker, topic, number, last, zone):
             covered = f"the export ends earlier, at {to_iso(last)}" if last != NEVER else "there is no export"
             raise UserError(
                 f"Kafka's retention has removed messages of {topic}, and {covered}. "
@@ -52,12 +53,12 @@ async def refuse_gap(broker: Broker, timeline: Timelines | None) -> None:
             )
 
 
-async def _begins_by(broker: Broker, topic: str, partition: int, time: int) -> bool:
+async def _begins_by(broker: Broker, topic: str, partition: int, time: int, zone: tzinfo) -> bool:
     """Whether the oldest event that Kafka still holds there is dated `time` or earlier."""
     async with aclosing(broker.read(topic, partition)) as batches:
         records = await anext(batches, None)
     try:
-        return bool(records and parse_time(orjson.loads(records[0].value)["time"]) <= time)
+        return bool(records and parse_time(orjson.loads(records[0].value)["time"], zone) <= time)
     except (UserError, ValueError, KeyError, TypeError, AttributeError):
         return bool(records and records[0].timestamp * 1000 <= time)
 

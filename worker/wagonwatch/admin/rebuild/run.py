@@ -82,7 +82,7 @@ async def rebuild(
         stores = [PartitionStore(client, registry.keys, number) for number in range(partitions)]
         # An archive's offsets tell exactly what it holds, unless only a part of it is loaded.
         if not accept_loss and (until or not from_archive):
-            await refuse_gap(broker, timeline)
+            await refuse_gap(broker, timeline, fleet.conventions.zone)
         scoring = Scoring(model, new.layout, new.memos)
         scoring.layout_spec = new.layout.layout_spec(remember, timeline.patience if timeline else 0)
         # This is the long part. It comes before the lease, so that the workers run on meanwhile.
