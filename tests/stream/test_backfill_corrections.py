@@ -162,3 +162,13 @@ def test_a_correction_is_known_after_its_event_is_summed_up(change):
     assert is_refused(sent, [earlier, READING, *later])
     assert not is_refused(sent, [earlier, undated(last), *later])
     assert not is_refused(sent, sent)
+
+
+@pytest.mark.parametrize("change", [{"readings": {"heat": 50.0}}, {"cancelled": True}])
+def test_a_version_that_stands_again_is_known_after_its_event_is_summed_up(change):
+    versions = [READING, on(0.1, READING, **change), on(0.2, READING)]
+    later = [telemetry(day(1 + i), event_id=f"t{i}", readings={"heat": 1.0}) for i in range(40)]
+    sent = [*versions, *later]
+    assert not is_refused(sent, sent)
+    assert not is_refused(sent, [READING, *later])
+    assert is_refused(sent, [versions[1], *later])

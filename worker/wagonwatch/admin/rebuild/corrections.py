@@ -201,7 +201,9 @@ def _replaced_versions(records: Sequence[tuple[int, Record]]) -> pl.DataFrame:
             "wording": seen["fingerprint"] & _VERSION_MASK,
             "second": np.ascontiguousarray(seen["second"]),
         }
-        parts.append(pl.DataFrame(entries).remove(pl.struct("wagon", "key", "second").is_last_distinct()))
+        # A version that stands again has several entries.
+        versions = pl.DataFrame(entries).unique(keep="last", maintain_order=True)
+        parts.append(versions.remove(pl.struct("wagon", "key", "second").is_last_distinct()))
     return pl.concat(parts).with_columns(stream=pl.lit(TELEMETRY, pl.Int64)).select(_REPLACED.names())
 
 

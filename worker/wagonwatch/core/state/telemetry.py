@@ -39,8 +39,8 @@ def add_telemetry(record: Record, layout: Row, event: Row, values: Values, clock
         return TOO_LATE
     if outcome != APPLIED:
         return outcome
-    if known != SEEN:
-        remember(record, layout, dedup, event)
+    # Even a version that was seen before: a backfill tells which one stands by the order of the entries.
+    remember(record, layout, dedup, event)
     if row >= 0:
         undo.take_back(record, layout, table, row, clock)
         undo.write(record, layout, table, row, event, values)
