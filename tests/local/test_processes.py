@@ -1,3 +1,4 @@
+import asyncio
 import os
 import signal
 import subprocess
@@ -13,7 +14,7 @@ from wagonwatch.adapters.topics import partition_counts
 from wagonwatch.core.errors import UserError
 from wagonwatch.local.cache import cached
 from wagonwatch.local.processes import Child
-from wagonwatch.local.redis_server import RedisServer
+from wagonwatch.local.redis_server import RedisServer, fetched_program
 
 
 def living():
@@ -120,3 +121,14 @@ def test_the_cache_fetches_once_for_many_and_again_after_a_failure(tmp_path, mon
         seen = list(pool.map(lambda _: [f.name for f in cached("tool", fetch).glob("[!.]*")], range(4)))
     assert seen == [["whole"]] * 4
     assert len(fetches) == 1
+
+
+@pytest.mark.slow
+def test_redis_is_fetched_from_inside_an_event_loop(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+    async def fetch():
+        return fetched_program("redis", "redis-server >=7")
+
+    program = asyncio.run(fetch())
+    assert subprocess.check_output([program, "--version"], text=True).startswith("Redis server v=")

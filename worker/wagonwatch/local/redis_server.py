@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 from collections.abc import Sequence
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from wagonwatch.adapters.terminal.progress import progress
@@ -33,7 +34,9 @@ def _install(package: str, prefix: Path) -> None:
 
     with progress("Fetching Redis from conda-forge (first use only)"):
         try:
-            asyncio.run(install())
+            # The caller's thread may be running an event loop already. Ctrl-C does not wait for this pool.
+            with ThreadPool(1) as pool:
+                pool.apply(asyncio.run, [install()])
         except Exception as error:  # rattler's errors have no common base.
             raise UserError(
                 f"Redis could not be fetched from conda-forge ({error}). "
