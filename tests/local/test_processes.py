@@ -123,7 +123,6 @@ def test_the_cache_fetches_once_for_many_and_again_after_a_failure(tmp_path, mon
     assert len(fetches) == 1
 
 
-@pytest.mark.slow
 def test_redis_is_fetched_from_inside_an_event_loop(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
 
