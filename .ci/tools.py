@@ -1,6 +1,7 @@
 """Install from conda-forge, into the given folder, the programs that check deployments, and an S3 server."""
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -14,3 +15,5 @@ async def install(prefix: str) -> None:
 
 
 asyncio.run(install(sys.argv[1]))
+# rattler's threads cannot be joined, and may crash an interpreter that shuts down under them.
+os._exit(0)
